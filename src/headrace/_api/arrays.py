@@ -1,0 +1,3 @@
+"""Making, reshaping, joining and picking from tensors."""
+
+__all__: list[str] = []

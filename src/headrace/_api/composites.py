@@ -1,0 +1,3 @@
+"""Sparse and ragged tensors."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Branches, loops and maps."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Printing, assertions and Python callbacks."""
+
+__all__: list[str] = []

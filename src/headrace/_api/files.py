@@ -1,0 +1,3 @@
+"""Graphs from files."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Initializers of variables."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""`tf.Module`."""
+
+__all__: list[str] = []

@@ -1,0 +1,1 @@
+"""Each back end turns a function into a callable."""

@@ -1,0 +1,1 @@
+"""The CPU back end: an interpreter, and a planner for the native executor."""

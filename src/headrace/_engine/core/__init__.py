@@ -1,0 +1,1 @@
+"""Dtypes, shapes, tensors, variables, graphs, the op registry and `apply`."""

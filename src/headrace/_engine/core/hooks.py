@@ -1,0 +1,25 @@
+"""What the core needs from later layers. `headrace._engine` fills these in."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from headrace._engine.core.function import Function
+
+Runner = Callable[[Sequence["np.ndarray"]], Sequence["np.ndarray"]]
+
+# Turns a function into a callable from input arrays to output arrays.
+compile_function: Callable[[Function], Runner]
+
+# Imports the modules that define ops, one for each step, so that a lookup can stop early.
+load_op_modules: Callable[[], Iterator[None]]
+
+# Converts a core object to its protobuf message: `to_proto("graph_def", graph)`.
+to_proto: Callable[..., Any]
+
+# Fills in a new variable from a VariableDef: `variable_from_proto(variable, proto, import_scope)`.
+variable_from_proto: Callable[..., None]

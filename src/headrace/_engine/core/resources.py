@@ -1,0 +1,97 @@
+"""State that outlives one op: variables, tables, iterators and random counters."""
+
+from __future__ import annotations
+
+import os
+import threading
+import weakref
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from headrace._engine.core import errors
+from headrace._engine.core.origin import Origin
+from headrace._engine.core.state import state
+
+_T = TypeVar("_T")
+_lock = threading.RLock()
+
+
+def _renew_lock() -> None:
+    global _lock
+    _lock = threading.RLock()  # A thread that held it does not exist in the child.
+
+
+os.register_at_fork(after_in_child=_renew_lock)
+
+
+def box(value: object) -> np.ndarray:
+    """Wrap any object as the value of a scalar resource or variant tensor. `item()` unwraps."""
+    array = np.empty((), object)
+    array[()] = value
+    return array
+
+
+class VariableCell:
+    """The storage of one variable. Its array is replaced, so readers keep what they read."""
+
+    __slots__ = ("__weakref__", "name", "value", "version")
+
+    def __init__(self, name: str = "") -> None:
+        self.name = name
+        self.value: np.ndarray | None = None
+        self.version = 0
+
+    def read(self) -> np.ndarray:
+        """The current value, which the caller must not write to."""
+        value = self.value
+        if value is None:
+            raise errors.FailedPreconditionError.of(
+                f"Could not find variable {self.name}: it is uninitialized. Run its initializer "
+                "first, for example with sess.run(tf.compat.v1.global_variables_initializer())."
+            )
+        return value
+
+    def assign(self, value: np.ndarray) -> None:
+        """Replace the value."""
+        with _lock:
+            self.value = value
+            self.version += 1
+
+    def update(self, change: Callable[[np.ndarray], np.ndarray]) -> None:
+        """Replace the value by `change(value)`, with no other write in between."""
+        with _lock:
+            self.assign(np.asarray(change(self.read())))
+
+
+class ResourceStore:
+    """The state of eager mode, or of one Session."""
+
+    def __init__(self) -> None:
+        self._named: dict[Hashable, Any] = {}
+        self._of_node: weakref.WeakKeyDictionary[Origin, Any] = weakref.WeakKeyDictionary()
+
+    def get(self, key: Hashable, create: Callable[[], _T]) -> _T:
+        """The resource under a key, made on first use. An Origin key dies with its node."""
+        table: Any = self._of_node if isinstance(key, Origin) else self._named
+        try:
+            return table[key]
+        except KeyError:
+            with _lock:
+                if key not in table:
+                    table[key] = create()
+                return table[key]
+
+    def clear(self) -> None:
+        """Forget every resource."""
+        self._named.clear()
+        self._of_node.clear()
+
+
+eager_store = ResourceStore()
+
+
+def current_store() -> ResourceStore:
+    """The store of the running Session, or else that of eager mode."""
+    return state.store or eager_store

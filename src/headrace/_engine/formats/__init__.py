@@ -1,0 +1,1 @@
+"""TensorFlow's files: protos, GraphDef, checkpoints, records and SavedModel."""

@@ -1,0 +1,1 @@
+"""One module per op family. An op's rules stand side by side."""

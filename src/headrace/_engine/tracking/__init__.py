@@ -1,0 +1,1 @@
+"""The object graph that modules, checkpoints and Keras share."""

@@ -1,0 +1,1 @@
+"""Gradients, tracing, control flow, AutoGraph and vectorization."""

@@ -1,0 +1,308 @@
+"""`tf.function`: a Python function with a cache of traces."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import threading
+import types
+import warnings
+import weakref
+from collections.abc import Callable, Hashable
+from typing import Any
+
+from headrace._engine.core import nest
+from headrace._engine.core.composite import TypeSpec
+from headrace._engine.core.origin import without_our_frames
+from headrace._engine.core.state import outermost_graph, settings, state
+from headrace._engine.core.tensor import SymbolicTensor
+from headrace._engine.core.trackable import Trackable
+from headrace._engine.core.variable import variable_creator_scope
+from headrace._engine.transforms import autograph as _autograph, trace_key as keys
+from headrace._engine.transforms.concrete_function import (
+    Arguments,
+    ConcreteFunction,
+    argument_names,
+    fit,
+    tensors_of,
+    trace,
+)
+
+_RETRACES_BEFORE_WARNING = 5
+
+
+class PolymorphicFunction(Trackable):
+    """Traces a Python function once for each combination of argument types, and runs the trace."""
+
+    def __init__(
+        self,
+        python_function: Callable[..., Any],
+        input_signature: Any = None,
+        autograph: bool = True,
+        jit_compile: bool | None = None,
+        reduce_retracing: bool = False,
+    ) -> None:
+        if not callable(python_function):
+            raise TypeError(f"tf.function needs a callable, got {python_function!r}.")
+        if input_signature is not None:
+            leaves = nest.flatten(input_signature)
+            if not isinstance(input_signature, (list, tuple)) or not all(
+                isinstance(leaf, TypeSpec) for leaf in leaves
+            ):
+                raise TypeError(
+                    f"input_signature must be a list of TensorSpecs, got {input_signature}."
+                )
+        functools.update_wrapper(self, python_function, updated=())
+        self.python_function = python_function
+        self.input_signature = None if input_signature is None else tuple(input_signature)
+        self._name = getattr(python_function, "__name__", type(python_function).__name__)
+        self._autograph = autograph
+        self._jit_compile = jit_compile
+        self._reduce_retracing = reduce_retracing
+        self._reset()
+
+    def _reset(self) -> None:
+        self._traces: dict[Hashable, ConcreteFunction] = {}
+        self._watched: dict[Hashable, list[Any]] = {}
+        self._methods: dict[int, tuple[Any, PolymorphicFunction]] = {}
+        self._created_variables: list[Any] = []
+        self._trace_count = 0
+        self._lock = threading.RLock()
+
+    def __getstate__(self) -> dict[str, Any]:
+        caches = ("_traces", "_watched", "_methods", "_lock", "_signature")
+        return {key: value for key, value in vars(self).items() if key not in caches}
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        vars(self).update(attributes)
+        self._reset()
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        """Each instance gets traces, and a first call to make variables in, of its own."""
+        if instance is None:
+            return self
+        key, methods = id(instance), self._methods
+        if key not in methods:
+            # The cache must not keep the instance alive.
+            reference = keys.on_death(instance, lambda: methods.pop(key, None))
+            weak = isinstance(reference, weakref.ref) and reference is not instance
+            method = _WeakMethod(self.python_function, reference if weak else lambda: instance)
+            options = self._autograph, self._jit_compile, self._reduce_retracing
+            bound = PolymorphicFunction(method, self.input_signature, *options)
+            methods.setdefault(key, (reference, bound))
+        return _BoundFunction(methods[key][1], instance)
+
+    @functools.cached_property
+    def _signature(self) -> inspect.Signature:
+        try:
+            return inspect.signature(self.python_function)
+        except (TypeError, ValueError):
+            return inspect.signature(lambda *args, **kwargs: None)
+
+    def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments:
+        """One form for all ways to pass the same arguments."""
+        bound = self._signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        args, kwargs = bound.args, bound.kwargs
+        if self.input_signature is None:
+            convert = keys.with_arrays_converted
+            return tuple(map(convert, args)), {key: convert(value) for key, value in kwargs.items()}
+        names = argument_names(self._signature, len(args))
+        if len(args) < len(self.input_signature):
+            raise TypeError(f"{self._name} has fewer arguments than its input_signature.")
+        fitted = [fit(*row) for row in zip(self.input_signature, args, names, strict=False)]
+        return (*fitted, *args[len(fitted) :]), kwargs
+
+    def _typed(self, arguments: Arguments) -> Arguments:
+        """The arguments, with those that the input signature covers replaced by it."""
+        covered = self.input_signature or ()
+        return (*covered, *arguments[0][len(covered) :]), arguments[1]
+
+    def _lookup(self, arguments: Arguments, will_call: bool) -> ConcreteFunction:
+        watched: list[Any] = []
+        graph = outermost_graph()
+        key = keys.trace_key((arguments, graph, state.trace_context), watched.append)
+        concrete = self._traces.get(key)
+        if concrete is not None:
+            return concrete
+        with self._lock:
+            if key in self._traces:
+                return self._traces[key]
+            specs = (
+                tuple(map(keys.specs_of, arguments[0])),
+                {k: keys.specs_of(v) for k, v in arguments[1].items()},
+            )
+            first, concrete = self._trace_or_reuse(specs)
+            if not _captures_open_trace(concrete):
+                traces, watchers = self._traces, self._watched
+                traces[key] = concrete
+                watchers[key] = [
+                    keys.on_death(each, lambda: (traces.pop(key, None), watchers.pop(key, None)))
+                    for each in watched
+                ]
+        return first if will_call else concrete
+
+    def _trace_or_reuse(self, specs: Arguments) -> tuple[ConcreteFunction, ConcreteFunction]:
+        """The trace for this call, and the one for later calls."""
+        for known in list(self._traces.values()) if self._reduce_retracing else ():
+            general = keys.generalized(known.structured_input_signature, specs)
+            if general is not None and known.graph.outer_graph is state.graph:
+                old = known.structured_input_signature
+                if keys.trace_key(general, id) == keys.trace_key(old, id):
+                    return known, known
+                specs = general
+        self._warn_if_retracing(specs)
+        may_create = self._trace_count == 0
+        first, created = self._trace(specs, may_create)
+        if not created:
+            return first, first
+        self._created_variables = created
+        # Tracing again shows that the variables are made only once, and leaves out their set-up.
+        second = self._trace(specs, False)[0]
+        waiting = any(getattr(variable, "_initialized_by_call", False) for variable in created)
+        return first if waiting else second, second
+
+    def _trace(self, specs: Arguments, may_create: bool) -> tuple[ConcreteFunction, list[Any]]:
+        created = []
+
+        def creator(next_creator: Callable[..., Any], **kwargs: Any) -> Any:
+            if not may_create and state.graph is not None and state.graph.building_function:
+                raise ValueError(
+                    "tf.function only supports singleton tf.Variables created on the first call. "
+                    f"Create the variable outside {self._name}, or only if it does not exist yet."
+                )
+            created.append(next_creator(**kwargs))
+            return created[-1]
+
+        function = self.python_function
+        if isinstance(function, _WeakMethod):
+            function = function.bound()
+        with variable_creator_scope(creator):
+            body = _autograph.converted(function) if self._autograph else function
+            concrete = trace(self._name, body, specs, self._signature)
+        concrete.function.attrs["_XlaMustCompile"] = bool(self._jit_compile)
+        self._trace_count += 1
+        return concrete, created
+
+    def _warn_if_retracing(self, specs: Arguments) -> None:
+        if self._trace_count != _RETRACES_BEFORE_WARNING or not self._traces:
+            return
+        before = list(self._traces.values())[-1].structured_input_signature
+        old, new = (
+            dict(zip(argument_names(self._signature, len(args)), args, strict=True)) | kwargs
+            for args, kwargs in (before, specs)
+        )
+        summary = functools.partial(keys.trace_key, watch=id)
+        changed = [name for name in new if summary(new[name]) != summary(old.get(name))]
+        if changed:
+            warnings.warn(
+                f"{self._name} keeps being traced again, because {', '.join(changed)} changes. "
+                "Pass tensors in place of Python values, and give changing shapes an "
+                "input_signature or reduce_retracing=True.",
+                RuntimeWarning,
+                stacklevel=5,
+            )
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if settings.run_functions_eagerly:
+            return self.python_function(*args, **kwargs)
+        try:
+            arguments = self._bind(args, kwargs)
+            return self._lookup(self._typed(arguments), True).call_flat(tensors_of(arguments))
+        except Exception as error:
+            without_our_frames(error)
+            raise
+
+    def get_concrete_function(self, *args: Any, **kwargs: Any) -> ConcreteFunction:
+        """The trace for these arguments, which may be TensorSpecs."""
+        if self.input_signature is not None and not args and not kwargs:
+            args = self.input_signature
+        return self._lookup(self._typed(self._bind(args, kwargs)), False)
+
+    def experimental_get_tracing_count(self) -> int:
+        """How often the Python function has been traced."""
+        return self._trace_count
+
+    def _list_all_concrete_functions(self) -> list[ConcreteFunction]:
+        if self.input_signature is not None:
+            self.get_concrete_function()
+        return list({id(each): each for each in self._traces.values()}.values())
+
+    def pretty_printed_concrete_signatures(self, verbose: bool = True) -> str:
+        """The signatures of all traces, one in each line."""
+        return "\n".join(map(repr, self._list_all_concrete_functions()))
+
+
+def _captures_open_trace(concrete: ConcreteFunction) -> bool:
+    """Such a trace is of no use once the enclosing one has ended."""
+    return any(
+        isinstance(tensor, SymbolicTensor) and tensor.graph.building_function
+        for tensor in concrete.captured_inputs
+    )
+
+
+class _WeakMethod:
+    """A method that does not keep its instance alive."""
+
+    def __init__(self, function: Callable[..., Any], instance: Callable[[], Any]) -> None:
+        self._function, self._instance = function, instance
+        self.__name__ = getattr(function, "__name__", "method")
+        self.__doc__ = function.__doc__
+        self.__signature__ = inspect.signature(self.bound())
+
+    def bound(self) -> types.MethodType:
+        return types.MethodType(self._function, self._instance())
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.bound()(*args, **kwargs)
+
+
+class _BoundFunction(PolymorphicFunction):
+    """What `instance.method` gives: the instance's function, and a hold on the instance."""
+
+    __slots__ = ("__self__",)
+
+    def __init__(self, function: PolymorphicFunction, instance: Any) -> None:
+        self.__dict__ = function.__dict__
+        self.__self__ = instance
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self
+
+    def __eq__(self, other: object) -> bool:
+        return getattr(other, "__dict__", None) is self.__dict__
+
+    def __hash__(self) -> int:
+        return id(self.__dict__)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return getattr, (self.__self__, self._name)
+
+
+def function(
+    func: Callable[..., Any] | None = None,
+    input_signature: Any = None,
+    autograph: bool = True,
+    jit_compile: bool | None = None,
+    reduce_retracing: bool = False,
+    experimental_implements: Any = None,
+    experimental_autograph_options: Any = None,
+    experimental_attributes: Any = None,
+    experimental_relax_shapes: bool | None = None,
+    experimental_compile: bool | None = None,
+    experimental_follow_type_hints: Any = None,
+) -> Any:
+    """Compile a Python function to a graph, traced once for each combination of argument types.
+
+    `experimental_implements` and `experimental_attributes` are hints for other compilers.
+    """
+    if experimental_autograph_options or experimental_follow_type_hints:
+        raise NotImplementedError("Optional AutoGraph features and type hints are not supported.")
+    decorate = functools.partial(
+        PolymorphicFunction,
+        input_signature=input_signature,
+        autograph=autograph,
+        jit_compile=experimental_compile if jit_compile is None else jit_compile,
+        reduce_retracing=reduce_retracing or bool(experimental_relax_shapes),
+    )
+    return decorate if func is None else decorate(func)

@@ -1,0 +1,93 @@
+"""Decides which calls of a `tf.function` can share a trace."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from headrace._engine.core import nest
+from headrace._engine.core.composite import CompositeTensor, TypeSpec
+from headrace._engine.core.convert import convert_to_tensor
+from headrace._engine.core.tensor import EagerTensor, Tensor, TensorSpec
+
+_BY_VALUE = (type(None), bool, int, str, bytes)
+
+
+def with_arrays_converted(structure: Any) -> Any:
+    """NumPy arguments count as tensors."""
+    if not any(isinstance(leaf, (np.ndarray, np.generic)) for leaf in nest.flatten(structure)):
+        return structure
+    return nest.map_structure(
+        lambda x: convert_to_tensor(x) if isinstance(x, (np.ndarray, np.generic)) else x, structure
+    )
+
+
+def specs_of(structure: Any) -> Any:
+    """Replace the tensors and composite tensors in a structure by their types."""
+    if not any(isinstance(leaf, (Tensor, CompositeTensor)) for leaf in nest.flatten(structure)):
+        return structure
+    return nest.map_structure(_spec_of, structure)
+
+
+def _spec_of(leaf: Any) -> Any:
+    if isinstance(leaf, Tensor):
+        spec = TensorSpec(leaf.shape, leaf.dtype)
+        if leaf.contents is not None:
+            spec.contents = leaf.contents  # type: ignore[attr-defined]
+        return spec
+    return leaf._type_spec if isinstance(leaf, CompositeTensor) else leaf
+
+
+def trace_key(value: Any, watch: Callable[[Any], object]) -> Any:
+    """A hashable summary of an argument. `watch` gets each object that counts by its identity."""
+    cls = type(value)
+    if cls is EagerTensor and value.contents is None:
+        return value.dtype, value._value.shape
+    if cls in _BY_VALUE:
+        return cls, value
+    if cls is float:
+        return cls, repr(value)  # NaN must equal itself, and -0.0 must differ from 0.0.
+    if isinstance(value, (Tensor, TensorSpec)):
+        contents = getattr(value, "contents", None)
+        return (value.dtype, value.shape.sizes, contents)[: 2 if contents is None else 3]
+    if isinstance(value, (CompositeTensor, TypeSpec)):
+        return getattr(value, "_type_spec", value)
+    if nest.is_nested(value):
+        items = [(key, trace_key(item, watch)) for key, item in nest.children(value)]
+        extra = value.__tf_flatten__()[0] if hasattr(value, "__tf_flatten__") else None
+        return cls, tuple(items), extra
+    if hasattr(value, "__tf_tensor__") or cls.__eq__ is object.__eq__ or cls.__hash__ is None:
+        if isinstance(value, set):
+            return cls, frozenset(value)
+        watch(value)
+        return cls, id(value)
+    return cls, value
+
+
+def on_death(value: Any, callback: Callable[[], object]) -> Any:
+    """Call back when an object dies. One that cannot be watched is kept alive by the result."""
+    try:
+        return weakref.ref(value, lambda _: callback())
+    except TypeError:
+        return value
+
+
+def generalized(old: Any, new: Any) -> Any:
+    """Specs that fit both calls, or None if they differ in more than their shapes."""
+    try:
+        nest.assert_same_structure(old, new)
+    except (TypeError, ValueError):
+        return None
+    leaves = []
+    for a, b in zip(nest.flatten(old), nest.flatten(new), strict=True):
+        if isinstance(a, TypeSpec):
+            b = a.most_specific_common_supertype([b])
+            if b is None:
+                return None
+        elif trace_key(a, id) != trace_key(b, id):
+            return None
+        leaves.append(b)
+    return nest.pack_sequence_as(new, leaves)

@@ -1,0 +1,3 @@
+"""TensorFlow 1's top-level names for random."""
+
+__all__: list[str] = []

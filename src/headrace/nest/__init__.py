@@ -1,0 +1,5 @@
+"""Nested lists, tuples and dicts."""
+
+from headrace import _lazy
+
+__getattr__, __dir__ = _lazy.exports(__name__)
