@@ -1,3 +1,5 @@
-"""Graphs from files."""
+"""Top-level names for files."""
 
-__all__: list[str] = []
+from headrace._engine.formats.tensor_protos import make_ndarray, make_tensor_proto
+
+__all__ = ["make_ndarray", "make_tensor_proto"]

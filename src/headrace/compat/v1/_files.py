@@ -1,3 +1,15 @@
 """TensorFlow 1's top-level names for files."""
 
-__all__: list[str] = []
+from typing import Any
+
+from headrace._engine.formats import protos
+
+__all__ = [  # noqa: F822  (messages load on first use)
+    "AttrValue", "ConfigProto", "Event", "GPUOptions", "GraphDef", "GraphOptions", "HistogramProto",
+    "LogMessage", "MetaGraphDef", "NameAttrList", "NodeDef", "OptimizerOptions", "RunMetadata",
+    "RunOptions", "SessionLog", "Summary", "SummaryMetadata", "TensorInfo",
+]  # fmt: skip
+
+
+def __getattr__(name: str) -> Any:
+    return getattr(protos, name)
