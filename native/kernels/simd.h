@@ -1,0 +1,140 @@
+// SIMD vectors of the widest size that this translation unit's instruction set has.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+
+#define HEADRACE_INLINE inline __attribute__((always_inline))
+
+namespace headrace::HEADRACE_ISA {
+
+constexpr int kVectorBytes = HEADRACE_VECTOR_BYTES;
+
+template <class T>
+constexpr int kLanes = kVectorBytes / static_cast<int>(sizeof(T));
+
+template <class T, int Lanes>
+struct VectorOf {
+  typedef T Type __attribute__((vector_size(Lanes * sizeof(T))));
+};
+
+// Operators work per lane, comparisons give masks of 0 or -1, and `mask ? a : b` selects.
+template <class T, int Lanes = kLanes<T>>
+using Vec = typename VectorOf<T, Lanes>::Type;
+
+template <class To, class From>
+HEADRACE_INLINE To bit_cast(From from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  __builtin_memcpy(&to, &from, sizeof to);
+  return to;
+}
+
+template <class T>
+HEADRACE_INLINE Vec<T> splat(T value) {
+  return value - Vec<T>{};  // Adding zero instead would lose the sign of -0.0.
+}
+
+// Loads and stores need no alignment.
+template <class T>
+HEADRACE_INLINE Vec<T> load(const T* from) {
+  Vec<T> value;
+  __builtin_memcpy(&value, from, sizeof value);
+  return value;
+}
+
+template <class T>
+HEADRACE_INLINE void store(T* to, Vec<T> value) {
+  __builtin_memcpy(to, &value, sizeof value);
+}
+
+// A mask of the first `count` lanes.
+template <class T>
+HEADRACE_INLINE auto first_lanes(int64_t count) {
+  Vec<T> index{};
+  for (int i = 0; i < kLanes<T>; ++i) index[i] = static_cast<T>(i);
+  return index < splat(static_cast<T>(count));
+}
+
+// The first `count` lanes, from 0 to kLanes<T>, and zeros. It touches no memory beyond them.
+template <class T>
+HEADRACE_INLINE Vec<T> load_partial(const T* from, int64_t count) {
+  // The builtins spare every kernel the compile time of <immintrin.h>.
+#if HEADRACE_VECTOR_BYTES == 64
+  if constexpr (sizeof(T) % 4 == 0) {
+    const auto mask = static_cast<uint16_t>((1u << (count * (sizeof(T) / 4))) - 1);
+    const auto* words = reinterpret_cast<const float*>(from);
+    return bit_cast<Vec<T>>(__builtin_ia32_loadups512_mask(words, Vec<float>{}, mask));
+  }
+#elif HEADRACE_VECTOR_BYTES == 32
+  if constexpr (sizeof(T) % 4 == 0) {
+    const Vec<int32_t> mask = first_lanes<int32_t>(count * (sizeof(T) / 4));
+    const auto* words = reinterpret_cast<const Vec<float>*>(from);
+    return bit_cast<Vec<T>>(__builtin_ia32_maskloadps256(words, mask));
+  }
+#endif
+  Vec<T> value{};
+  for (int i = 0; i < kLanes<T>; ++i) {
+    if (i < count) value[i] = from[i];
+  }
+  return value;
+}
+
+template <class T>
+HEADRACE_INLINE void store_partial(T* to, Vec<T> value, int64_t count) {
+#if HEADRACE_VECTOR_BYTES == 64
+  if constexpr (sizeof(T) % 4 == 0) {
+    const auto mask = static_cast<uint16_t>((1u << (count * (sizeof(T) / 4))) - 1);
+    __builtin_ia32_storeups512_mask(reinterpret_cast<float*>(to), bit_cast<Vec<float>>(value), mask);
+    return;
+  }
+#endif
+  // AVX2's masked store is slower than this on AMD processors.
+  for (int i = 0; i < kLanes<T>; ++i) {
+    if (i < count) to[i] = value[i];
+  }
+}
+
+// For vectors and scalars. If either is NaN, these give `b`, as one x86 instruction does.
+template <class V>
+HEADRACE_INLINE V min(V a, V b) {
+  return a < b ? a : b;
+}
+
+template <class V>
+HEADRACE_INLINE V max(V a, V b) {
+  return a > b ? a : b;
+}
+
+// These give NaN if either is NaN.
+template <class V>
+HEADRACE_INLINE V min_or_nan(V a, V b) {
+  return a != a ? a : min(a, b);
+}
+
+template <class V>
+HEADRACE_INLINE V max_or_nan(V a, V b) {
+  return a != a ? a : max(a, b);
+}
+
+// Combines all lanes pairwise. `combine` must take vectors of any length, and scalars.
+template <class T, int Lanes = kLanes<T>, class F>
+HEADRACE_INLINE T fold_lanes(Vec<T, Lanes> value, F combine) {
+  if constexpr (Lanes == 2) {
+    return combine(T{value[0]}, T{value[1]});
+  } else {
+    Vec<T, Lanes / 2> halves[2];
+    __builtin_memcpy(halves, &value, sizeof value);
+    return fold_lanes<T, Lanes / 2>(combine(halves[0], halves[1]), combine);
+  }
+}
+
+template <class T>
+HEADRACE_INLINE T sum_lanes(Vec<T> value) {
+  return fold_lanes<T>(value, [](auto a, auto b) { return a + b; });
+}
+
+constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+constexpr int64_t round_up(int64_t a, int64_t b) { return ceil_div(a, b) * b; }
+
+}  // namespace headrace::HEADRACE_ISA
