@@ -14,5 +14,7 @@ from ._api.debugging import *
 from ._api.files import *
 from ._api.text import *
 from ._api.composites import *
+from ._api.logs import *
+from ._alias import alias_tensorflow as alias_tensorflow
 
 __version__: str

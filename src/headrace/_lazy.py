@@ -16,20 +16,36 @@ from typing import Any
 
 _IMPORT = re.compile(r"^from (\S+) import (\([^)]*\)|[^#\n]+)", re.MULTILINE)
 _MISSING = object()
-# Functions of a namespace and a missing name. One may return a better explanation than the usual.
-explanations: list[Callable[[str, str], str | None]] = []
+_V1 = "headrace.compat.v1"
+
+
+class _MissingNameError(AttributeError):
+    """Words its message only when asked, since programs probe for names with `hasattr`."""
+
+    def __str__(self) -> str:
+        namespace, name = self.args
+        advice = "If TensorFlow has this name, headrace does not provide it."
+        if namespace.startswith("headrace") and not namespace.startswith("headrace.compat"):
+            path = [*namespace.split(".")[1:], name]
+            old: Any = importlib.import_module(_V1)
+            for part in path:
+                old = getattr(old, part, _MISSING)
+            if old is not _MISSING:
+                advice = (
+                    f"It is a TensorFlow 1 name: write tf.compat.v1.{'.'.join(path)}, or run the "
+                    "program with `headrace run --tf1`."
+                )
+        shown = namespace.replace("headrace", "tensorflow", 1)
+        return f"module {shown!r} has no attribute {name!r}. {advice}"
+
+
+_MissingNameError.__name__ = _MissingNameError.__qualname__ = "AttributeError"
+_MissingNameError.__module__ = "builtins"
 
 
 def missing_name(namespace: str, name: str) -> AttributeError:
     """The error for a name that a namespace lacks."""
-    shown = namespace.replace("headrace", "tensorflow", 1)
-    reasons = (
-        () if name.startswith("__") else (explain(namespace, name) for explain in explanations)
-    )
-    default = "If TensorFlow has this name, headrace does not provide it."
-    return AttributeError(
-        f"module {shown!r} has no attribute {name!r}. {next(filter(None, reasons), default)}"
-    )
+    return _MissingNameError(namespace, name)
 
 
 def public_names(module: ModuleType) -> list[str]:

@@ -1,3 +1,5 @@
 """`tf.Module`."""
 
-__all__: list[str] = []
+from headrace._engine.tracking.module import Module
+
+__all__ = ["Module"]

@@ -1,1 +1,2 @@
 from . import v1 as v1
+from ._helpers import *

@@ -20,19 +20,18 @@ class name_scope:
         if not isinstance(name, str):
             raise ValueError(f"name for name_scope must be a string, got {name!r}.")
         self.name = name
-        self._open: list[tuple[Any, str]] = []
 
     def __enter__(self) -> str:
         graph, scopes, name = state.graph, current_scopes(), self.name
         if name and not name.endswith("/"):
             name = (scopes.name + name if graph is None else graph.full_name(name)) + "/"
-        self._open.append((scopes, scopes.name))
+        scopes.outer_names += (scopes.name,)
         scopes.name = name
         return name
 
     def __exit__(self, *exception: object) -> None:
-        scopes, name = self._open.pop()
-        scopes.name = name
+        scopes = current_scopes()
+        scopes.name, scopes.outer_names = scopes.outer_names[-1], scopes.outer_names[:-1]
 
 
 _NO_SCOPE = contextlib.nullcontext()

@@ -38,6 +38,7 @@ class Scopes(threading.local):
     """The `with` blocks that are open on one graph, or in eager mode, in this thread."""
 
     name = ""
+    outer_names: tuple[str, ...] = ()
     devices: tuple[Any, ...] = ()
     controls: tuple[Operation, ...] = ()
     gradient_overrides: dict[str, str] = {}  # noqa: RUF012  (replaced, never mutated)

@@ -112,22 +112,62 @@ class GradientTape:
         unconnected_gradients: Any = UnconnectedGradients.NONE,
     ) -> Any:
         """The derivative of the sum of `target` by each of `sources`, nested like `sources`."""
+        with self._use():
+            return self._gradient(target, sources, output_gradients, unconnected_gradients)
+
+    def jacobian(
+        self,
+        target: Any,
+        sources: Any,
+        unconnected_gradients: Any = UnconnectedGradients.NONE,
+        parallel_iterations: int | None = None,
+        experimental_use_pfor: bool = True,
+    ) -> Any:
+        """The derivative of each element of `target` by each element of each source."""
+        from headrace._engine.transforms import jacobians  # Heavy, and rarely needed.
+
+        options = unconnected_gradients, parallel_iterations, experimental_use_pfor
+        with self._use():
+            return jacobians.jacobian(self, target, sources, *options)
+
+    def batch_jacobian(
+        self,
+        target: Any,
+        source: Any,
+        unconnected_gradients: Any = UnconnectedGradients.NONE,
+        parallel_iterations: int | None = None,
+        experimental_use_pfor: bool = True,
+    ) -> Any:
+        """The Jacobian of each row of `target` by the same row of `source`."""
+        from headrace._engine.transforms import jacobians
+
+        options = unconnected_gradients, parallel_iterations, experimental_use_pfor
+        with self._use():
+            return jacobians.batch_jacobian(self, target, source, *options)
+
+    @contextlib.contextmanager
+    def _use(self) -> Iterator[None]:
+        """Differentiating ends a tape that is not persistent, which frees what it holds."""
         if self._spent:
             raise RuntimeError(
                 "A non-persistent GradientTape can only be used to compute one set of gradients "
                 "(or jacobians). Pass persistent=True to use it again."
             )
+        if not self._persistent:
+            self.__exit__()
+        yield
+        if not self._persistent:
+            self._spent, self._records, self._tracked = True, [], {}
+
+    def _gradient(self, target: Any, sources: Any, output_gradients: Any, unconnected: Any) -> Any:
         if target is None:
             raise TypeError(
                 "The `target` of a gradient must be a tensor or a nest of them, not None."
             )
-        zeros = UnconnectedGradients(unconnected_gradients) is UnconnectedGradients.ZERO
+        zeros = UnconnectedGradients(unconnected) is UnconnectedGradients.ZERO
         targets, seeds = self._targets(target, output_gradients)
         tensors = _tensors_in(sources)
         records, watched = self._records, [t for t in tensors if id(t) in self._tracked]
-        if not self._persistent:
-            self.__exit__()
-            self._spent, self._records, self._tracked = True, [], {}
         found = dict(zip(map(id, watched), backprop(records, targets, seeds, watched), strict=True))
         results = [found.get(id(tensor)) for tensor in tensors]
         if zeros:

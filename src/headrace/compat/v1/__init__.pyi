@@ -3,6 +3,8 @@ from ._arrays import *
 from ._math import *
 from ._control import *
 from ._variables import *
+from ._variable_scopes import *
+from headrace._api.behaviour import *
 from ._random import *
 from ._debugging import *
 from ._files import *

@@ -1,0 +1,42 @@
+"""What libraries take from `tensorflow.python.eager.context`."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any
+
+from headrace._engine.core.graph import get_default_graph
+from headrace._engine.core.state import current_scopes, eager_mode, executing_eagerly
+from headrace._engine.core.tensor import HOST_DEVICE
+
+__all__ = ["async_wait", "context", "eager_mode", "executing_eagerly", "graph_mode"]
+
+
+def graph_mode() -> contextlib.AbstractContextManager[Any]:
+    """Add the ops of the `with` block to the default graph."""
+    return get_default_graph().as_default()
+
+
+def async_wait() -> None:
+    """Wait for pending eager ops. There are none, since each op ends before it returns."""
+
+
+class _Context:
+    executing_eagerly = staticmethod(executing_eagerly)
+
+    @property
+    def scope_name(self) -> str:
+        return current_scopes().name
+
+    @property
+    def device_name(self) -> str:
+        devices = [device for device in current_scopes().devices if isinstance(device, str)]
+        return devices[-1] if devices else ""
+
+    def devices(self) -> list[str]:
+        return [HOST_DEVICE]
+
+
+def context() -> _Context:
+    """A view of this thread's state."""
+    return _Context()

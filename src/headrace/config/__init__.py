@@ -1,0 +1,5 @@
+"""Devices, threads and how functions run."""
+
+from headrace import _lazy
+
+__getattr__, __dir__ = _lazy.exports(__name__)

@@ -1,0 +1,3 @@
+from ._devices import *
+from ._execution import *
+from . import experimental as experimental, threading as threading

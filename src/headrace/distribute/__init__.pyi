@@ -1,0 +1,1 @@
+from ._variables import DistributedValues as DistributedValues

@@ -1,0 +1,5 @@
+"""Unit tests for programs that use tensors."""
+
+from headrace import _lazy
+
+__getattr__, __dir__ = _lazy.exports(__name__)
