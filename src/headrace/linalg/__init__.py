@@ -1,0 +1,5 @@
+"""Products, decompositions and solvers for batches of matrices."""
+
+from headrace import _lazy
+
+__getattr__, __dir__ = _lazy.exports(__name__)

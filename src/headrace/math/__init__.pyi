@@ -1,0 +1,3 @@
+from ._arithmetic import *
+from ._elementary import *
+from ._reductions import *
