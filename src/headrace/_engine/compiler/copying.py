@@ -6,6 +6,7 @@ import collections
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from headrace._engine.compiler.variables import identity_of, set_identity
 from headrace._engine.core import static
 from headrace._engine.core.function import FuncGraph, Function
 from headrace._engine.core.graph import Operation
@@ -104,6 +105,8 @@ class Copy:
         }
         self.old_uses.update(id(node.outputs[0]) for node in self._unread)
         self.inputs = [self.graph.add_argument(x, x.op.name) for x in source.inputs]
+        for old, new in zip(source.inputs, self.inputs, strict=True):
+            set_identity(new, identity_of(old))
         self.removed: set[Operation] = set()
 
     def bind(self, old: Iterable[SymbolicTensor], new: Iterable[SymbolicTensor]) -> None:
@@ -141,8 +144,7 @@ class Copy:
         targets += [
             node
             for node in self.graph.nodes
-            if (has_effect(node, Effect.WRITES) or (not node.outputs and node.inputs))
-            and node not in self.removed
+            if (has_effect(node, Effect.WRITES) or not node.outputs) and node not in self.removed
         ]
         self.graph.control_outputs = targets = list(dict.fromkeys(targets))
         function = Function(self.source.name, self.graph, self.inputs, outputs, targets)

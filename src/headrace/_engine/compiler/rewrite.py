@@ -136,9 +136,12 @@ class Rewriter(Copy):
 
     def place(self, old: Operation, copy: Operation) -> None:
         """Let `copy`, or whatever the rules make of it, stand for `old`."""
+        self.graph.origin = old.origin
+        self.bind(old.outputs, self.rewritten(copy, [self.old_uses[id(x)] for x in old.outputs]))
+
+    def rewritten(self, copy: Operation, counts: Sequence[int]) -> Sequence[SymbolicTensor]:
+        """What the rules make of a new node, whose outputs will have `counts` readers."""
         graph = self.graph
-        graph.origin = old.origin
-        counts = [self.old_uses[id(x)] for x in old.outputs]
         outputs: Sequence[SymbolicTensor] = copy.outputs
         node: Operation | None = copy
         while node is not None and node.type in self.phase.rules:
@@ -150,14 +153,14 @@ class Rewriter(Copy):
                 break
             self._check(node, replacement)
             self._add_uses(replacement, counts, 1)
-            self._remove(node, spare=replacement)
+            self.release(node, spare=replacement)
             self._add_uses(replacement, counts, -1)
             outputs, self.changed = replacement, True
             # A replacement that is one new node gets its own turn.
             node = outputs[0].op if outputs and outputs[0].op.index >= first_new else None
             if node is not None and list(map(id, node.outputs)) != list(map(id, outputs)):
                 node = None
-        self.bind(old.outputs, outputs)
+        return outputs
 
     def _add_uses(self, tensors: Sequence[Any], counts: Sequence[int], sign: int) -> None:
         for tensor, count in zip(tensors, counts, strict=True):
@@ -179,7 +182,7 @@ class Rewriter(Copy):
             if new.op.index > node.index:
                 new.shape = new.shape.merge_with(old.shape)
 
-    def _remove(self, node: Operation, spare: Sequence[SymbolicTensor]) -> None:
+    def release(self, node: Operation, spare: Sequence[SymbolicTensor]) -> None:
         """Take back the uses of a replaced node, and of those that only it needed."""
         spared = {tensor.op for tensor in spare}
         pending = [node]

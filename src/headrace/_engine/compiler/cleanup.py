@@ -1,0 +1,221 @@
+"""The first pass: infers shapes anew, drops identities, folds constants, shares repeated work."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from headrace._engine.compiler import variables
+from headrace._engine.compiler.copying import has_effect
+from headrace._engine.compiler.folding import folded, holds_plain_values, work_key
+from headrace._engine.compiler.rewrite import Rewriter
+from headrace._engine.compiler.simplify import SIMPLIFY
+from headrace._engine.core import dtypes
+from headrace._engine.core.function import Function
+from headrace._engine.core.graph import Operation
+from headrace._engine.core.lookup import raw
+from headrace._engine.core.registry import Effect
+from headrace._engine.core.shape import UNKNOWN, TensorShape
+from headrace._engine.core.signature import Attrs
+from headrace._engine.core.static import static_value
+from headrace._engine.core.tensor import Contents, SymbolicTensor
+
+IFS = frozenset({"If", "StatelessIf"})
+CASES = frozenset({"Case", "StatelessCase"})
+LOOPS = frozenset({"While", "StatelessWhile"})
+_IDENTITIES = frozenset(
+    {"Identity", "IdentityN", "Snapshot", "StopGradient", "PreventGradient"}
+    | {"PlaceholderWithDefault"}  # One that is fed is an input, not a node.
+)
+_UPDATES = {"AssignAddVariableOp": "AddV2", "AssignSubVariableOp": "Sub"}
+
+
+class Facts(NamedTuple):
+    """What holds for one input at every call."""
+
+    shape: TensorShape = UNKNOWN
+    value: np.ndarray | None = None
+    identity: Hashable | None = None  # Of a variable.
+    contents: Contents | None = None
+
+    @staticmethod
+    def about(tensor: SymbolicTensor) -> Facts:
+        """What is known of a tensor that is passed to a branch or a loop."""
+        if tensor.dtype is dtypes.resource:
+            return Facts(tensor.shape, None, variables.identity_of(tensor), tensor.contents)
+        return Facts(tensor.shape, static_value(tensor) if holds_plain_values(tensor) else None)
+
+
+def own_facts(function: Function) -> list[Facts]:
+    """What a function knows about its own inputs: captured constants and variables."""
+    constants, identities = function.constant_inputs(), variables.input_identities(function)
+    return [Facts(UNKNOWN, constants.get(i), identity) for i, identity in enumerate(identities)]
+
+
+def clean_up(function: Function, facts: Sequence[Facts]) -> Function:
+    """An equal function whose nodes run in their order, with no control edges."""
+    cleaner = _Cleaner(function)
+    with cleaner.graph.as_default():
+        cleaner.bind(function.inputs, list(map(cleaner.argument, cleaner.inputs, facts)))
+        for node in function.nodes:
+            cleaner.visit(node)
+    return cleaner.finish()
+
+
+def _passed_through(tensor: SymbolicTensor) -> SymbolicTensor:
+    while tensor.op.type in _IDENTITIES:
+        tensor = tensor.op.inputs[tensor.value_index]
+    return tensor
+
+
+class _Cleaner(Rewriter):
+    """It keeps no exact count of uses, so its rules must not ask for one."""
+
+    def __init__(self, source: Function) -> None:
+        super().__init__(source, SIMPLIFY)
+        self._done: dict[Hashable, Sequence[SymbolicTensor]] = {}
+        self._variables = variables.KnownValues()
+
+    def argument(self, placeholder: SymbolicTensor, facts: Facts) -> SymbolicTensor:
+        if facts.shape.is_compatible_with(placeholder.shape):
+            placeholder.set_shape(facts.shape)
+        else:
+            placeholder.shape = facts.shape
+        placeholder.contents = facts.contents or placeholder.contents
+        variables.set_identity(placeholder, facts.identity)
+        if facts.value is None:
+            return placeholder
+        return self._constant(facts.value, placeholder.dtype)
+
+    def _constant(self, value: np.ndarray, dtype: dtypes.DType) -> SymbolicTensor:
+        key = work_key(raw.Const, (), {"value": value, "dtype": dtype})
+        if key not in self._done:
+            self._done[key] = [self.graph.constant(value, dtype)]
+        return self._done[key][0]
+
+    def visit(self, node: Operation) -> None:
+        self.graph.origin = node.origin
+        self.bind(node.outputs, self._outputs(node, [self.values[id(x)] for x in node.inputs]))
+
+    def _outputs(self, node: Operation, inputs: list[SymbolicTensor]) -> Sequence[SymbolicTensor]:
+        kind = node.type
+        if kind == "Const":
+            return [self._constant(node.attrs["value"], node.outputs[0].dtype)]
+        if kind in _IDENTITIES or kind == "NoOp":
+            return inputs
+        if kind == "ReadVariableOp":
+            return [self._read(node, inputs[0])]
+        if kind in IFS or kind in CASES:
+            return self._choice(node, inputs)
+        if kind in LOOPS:
+            return self._loop(node, inputs)
+        if kind in _UPDATES and self._is_optimizer_step(*inputs):
+            return self._update(node, *inputs)
+        shareable = inputs and node.outputs and all(map(holds_plain_values, node.outputs))
+        if not shareable or has_effect(node):
+            return self._copy(node, inputs, node.attrs).outputs
+        key = work_key(node.definition, inputs, node.attrs)
+        if key not in self._done:
+            copy = self._copy(node, inputs, node.attrs)
+            values = folded(copy)
+            if values is None:
+                self._done[key] = self.rewritten(copy, [0] * len(copy.outputs))
+            else:
+                self._done[key] = list(map(self._constant, values, [x.dtype for x in copy.outputs]))
+        return self._done[key]
+
+    def _copy(self, node: Operation, inputs: list[SymbolicTensor], attrs: Attrs) -> Operation:
+        copy = self.graph.add_node(node.definition, inputs, attrs, node.name, node.origin)
+        copy.device = node.device
+        for old, new in zip(node.outputs, copy.outputs, strict=True):
+            if new.contents is None and old.contents is not None:
+                new.contents = old.contents
+        if has_effect(copy, Effect.WRITES):
+            self._variables.forget_what_changes(copy)
+        return copy
+
+    def release(self, node: Operation, spare: Sequence[SymbolicTensor]) -> None:
+        """Nothing to do: only pure nodes are replaced, and those drop out when unread."""
+
+    def _read(self, node: Operation, handle: SymbolicTensor) -> SymbolicTensor:
+        value = self._variables.get(handle)
+        if value is None or value.dtype is not node.outputs[0].dtype:
+            (value,) = self._copy(node, [handle], node.attrs).outputs
+            self._variables.remember(handle, value)
+        return value
+
+    def _is_optimizer_step(self, handle: SymbolicTensor, change: SymbolicTensor) -> bool:
+        # A counter or an accumulator that threads share is not read first, and stays atomic.
+        old = self._variables.get(handle)
+        if old is None or old.dtype is not change.dtype or not change.dtype.is_floating:
+            return False
+        return old.shape.sizes == change.shape.sizes and (old.shape.num_elements() or 0) > 1
+
+    def _update(
+        self, node: Operation, handle: SymbolicTensor, change: SymbolicTensor
+    ) -> Sequence[SymbolicTensor]:
+        """Spell out `+=` or `-=`, so that it fuses with the ops that compute the change."""
+        old = raw.ReadVariableOp(handle, dtype=change.dtype)
+        old.shape = change.shape
+        assignment = raw.AssignVariableOp(handle, getattr(raw, _UPDATES[node.type])(old, change))
+        self._variables.forget_what_changes(assignment)
+        return ()
+
+    def _inline(self, function: Function, args: Sequence[SymbolicTensor]) -> list[SymbolicTensor]:
+        outer, self.values = self.values, {}
+        self.bind(function.inputs, args)
+        for node in function.nodes:
+            self.visit(node)
+        inner, self.values = self.values, outer
+        return [inner[id(x)] for x in function.outputs]
+
+    def _choice(self, node: Operation, inputs: list[SymbolicTensor]) -> Sequence[SymbolicTensor]:
+        attrs, (selector, *args) = node.attrs, inputs
+        is_if = node.type in IFS
+        branches = [attrs["else_branch"], attrs["then_branch"]] if is_if else attrs["branches"]
+        known = static_value(selector)
+        if known is not None and known.ndim == 0 and (not is_if or known.dtype == bool):
+            return self._inline(branches[int(known) if 0 <= known < len(branches) else -1], args)
+        facts = list(map(Facts.about, args))
+        branches = tuple(clean_up(branch, facts) for branch in branches)
+        changed: dict[str, Any] = {"branches": branches}
+        if is_if:
+            changed = {"else_branch": branches[0], "then_branch": branches[1]}
+        outputs = self._copy(node, inputs, attrs | changed).outputs
+        for index, output in enumerate(outputs):
+            output.shape = branches[0].outputs[index].shape
+            for branch in branches[1:]:
+                output.shape = output.shape.most_specific_compatible_shape(
+                    branch.outputs[index].shape
+                )
+        return outputs
+
+    def _loop(self, node: Operation, inputs: list[SymbolicTensor]) -> Sequence[SymbolicTensor]:
+        old = node.attrs["body"]
+        fixed = [_passed_through(y) is x for x, y in zip(old.inputs, old.outputs, strict=True)]
+        facts = [
+            Facts.about(x) if f else Facts(x.shape) for x, f in zip(inputs, fixed, strict=True)
+        ]
+        while True:
+            # Suppose that shapes stay as they start, and withdraw that where the body disagrees.
+            body = clean_up(old, facts)
+            changing = [
+                index
+                for index, (fact, x, y) in enumerate(
+                    zip(facts, old.inputs, body.outputs, strict=True)
+                )
+                if fact.shape.rank is not None
+                and not x.shape.is_subtype_of(fact.shape)
+                and not y.shape.is_subtype_of(fact.shape)
+            ]
+            if not changing:
+                break
+            for index in changing:
+                facts[index] = Facts()
+        changed = {"cond": clean_up(node.attrs["cond"], facts), "body": body}
+        outputs = self._copy(node, inputs, node.attrs | changed).outputs
+        for output, inner in zip(outputs, body.inputs, strict=True):
+            output.shape = inner.shape
+        return [x if f else y for x, y, f in zip(inputs, outputs, fixed, strict=True)]
