@@ -1,3 +1,0 @@
-"""Making, reshaping, joining and picking from tensors."""
-
-__all__: list[str] = []
