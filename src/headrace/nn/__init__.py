@@ -1,0 +1,5 @@
+"""The building blocks of neural networks."""
+
+from headrace import _lazy
+
+__getattr__, __dir__ = _lazy.exports(__name__)
