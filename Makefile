@@ -11,8 +11,14 @@ install: .venv/installed native
 	$(BIN)/python -m pip install --quiet --editable ".[dev]" --config-settings wheel.cmake=false
 	touch $@
 
-# Builds the C++ core into src/headrace, and only what changed.
+# Builds the C++ core into src/headrace, and only what changed. WERROR=ON makes warnings errors,
+# and the build folder remembers it, so `make lint test` compiles once.
+native: export PATH := $(CURDIR)/$(BIN):$(PATH)
 native: .venv/installed
+	test -f build/native/build.ninja -a -z "$(WERROR)" || cmake -S . -B build/native -G Ninja \
+		--log-level=WARNING $(if $(WERROR),-DHEADRACE_WERROR=$(WERROR)) \
+		-DPython_EXECUTABLE="$(CURDIR)/$(BIN)/python" -DHEADRACE_OUTPUT_DIR="$(CURDIR)/src/headrace"
+	cmake --build build/native --parallel $$(getconf _NPROCESSORS_ONLN)
 
 demo: install
 	$(BIN)/python -m headrace run examples/digits.py
@@ -20,7 +26,8 @@ demo: install
 test: install
 	$(BIN)/python -m pytest -q -n auto
 
-lint: install
+lint: .venv/installed
+	$(MAKE) native WERROR=ON
 	$(BIN)/python -m ruff check .
 	$(BIN)/python -m ruff format --check .
 	$(BIN)/python -m mypy

@@ -13,6 +13,7 @@ import numpy as np
 from headrace._engine.core import errors
 from headrace._engine.core.origin import Origin
 from headrace._engine.core.state import state
+from headrace._native import VariableCell as VariableCell
 
 _T = TypeVar("_T")
 _lock = threading.RLock()
@@ -33,36 +34,12 @@ def box(value: object) -> np.ndarray:
     return array
 
 
-class VariableCell:
-    """The storage of one variable. Its array is replaced, so readers keep what they read."""
-
-    __slots__ = ("__weakref__", "name", "value", "version")
-
-    def __init__(self, name: str = "") -> None:
-        self.name = name
-        self.value: np.ndarray | None = None
-        self.version = 0
-
-    def read(self) -> np.ndarray:
-        """The current value, which the caller must not write to."""
-        value = self.value
-        if value is None:
-            raise errors.FailedPreconditionError.of(
-                f"Could not find variable {self.name}: it is uninitialized. Run its initializer "
-                "first, for example with sess.run(tf.compat.v1.global_variables_initializer())."
-            )
-        return value
-
-    def assign(self, value: np.ndarray) -> None:
-        """Replace the value."""
-        with _lock:
-            self.value = value
-            self.version += 1
-
-    def update(self, change: Callable[[np.ndarray], np.ndarray]) -> None:
-        """Replace the value by `change(value)`, with no other write in between."""
-        with _lock:
-            self.assign(np.asarray(change(self.read())))
+def uninitialized_error(name: str) -> errors.OpError:
+    """What a VariableCell raises if it is read before its first assignment."""
+    return errors.FailedPreconditionError.of(
+        f"Could not find variable {name}: it is uninitialized. Run its initializer "
+        "first, for example with sess.run(tf.compat.v1.global_variables_initializer())."
+    )
 
 
 class ResourceStore:

@@ -1,0 +1,134 @@
+// The instruction loop.
+#include <algorithm>
+#include <chrono>
+#include <cstring>
+#include <new>
+
+#include "allocator.h"
+#include "denormals.h"
+#include "pool.h"
+#include "program.h"
+
+namespace headrace {
+namespace {
+
+constexpr int64_t kSignalInterval = 50'000'000;  // Nanoseconds between looks for Ctrl-C.
+
+class Executor {
+ public:
+  Executor(const Program& program, Frame& frame) : program_(program), frame_(frame) {}
+
+  size_t run() {
+    SmallArray<void*> buffers(program_.max_operands);
+    if (program_.releases_gil) thread_ = PyEval_SaveThread();
+    bool out_of_memory = false;
+    try {
+      FlushDenormals flush;
+      frame_.counts ? loop<true>(buffers.data()) : loop<false>(buffers.data());
+    } catch (const std::bad_alloc&) {
+      out_of_memory = true;
+    }
+    if (thread_) PyEval_RestoreThread(thread_);
+    if (out_of_memory) PyErr_NoMemory();
+    return position_;
+  }
+
+ private:
+  template <bool kTimed>
+  void loop(void** buffers) {
+    const Instruction* const first = program_.instructions.data();
+    const size_t count = program_.instructions.size();
+    char* const* const addresses = frame_.addresses;
+    for (size_t next = 0; (position_ = next) < count;) {
+      const Instruction& instruction = first[next++];
+      for (uint32_t i = 0; i < instruction.operand_count; ++i) {
+        buffers[i] = addresses[instruction.operands[i].slot] + instruction.operands[i].offset;
+      }
+      if (instruction.opcode == Opcode::kKernel) {
+        int64_t start = kTimed ? nanoseconds_now() : 0;
+        if (instruction.kernel(instruction.params, buffers) != 0) return;
+        if (kTimed) {
+          frame_.nanoseconds[position_] += nanoseconds_now() - start;
+          ++frame_.counts[position_];
+        }
+      } else if (instruction.opcode == Opcode::kRepeatIf) {
+        if (!*static_cast<const char*>(buffers[0])) continue;
+        if (--until_clock_ == 0 && interrupted()) return;
+        next = instruction.params[0];
+      } else if (instruction.opcode == Opcode::kReserve) {
+        int64_t items = *static_cast<const int32_t*>(buffers[0]);
+        if (items < 0 || !reserve(instruction.operands[1].slot, items * instruction.params[0])) {
+          return;
+        }
+      } else if (instruction.opcode == Opcode::kJump || !*static_cast<const char*>(buffers[0])) {
+        next = instruction.params[0];
+      }
+    }
+  }
+
+  template <class F>
+  bool with_gil(F f) {
+    if (thread_) PyEval_RestoreThread(thread_);
+    bool result = f();
+    if (thread_) thread_ = PyEval_SaveThread();
+    return result;
+  }
+
+  // Reading the clock costs as much as a scalar loop's iteration, so quick loops do it rarely.
+  bool interrupted() {
+    int64_t now = nanoseconds_now();
+    clock_period_ = now - last_clock_ < 100'000 ? std::min(clock_period_ * 2, 256) : 1;
+    until_clock_ = clock_period_;
+    last_clock_ = now;
+    if (last_signal_check_ == 0) last_signal_check_ = now;
+    if (now - last_signal_check_ < kSignalInterval) return false;
+    last_signal_check_ = now;
+    return with_gil([] { return PyErr_CheckSignals() != 0; });
+  }
+
+  bool reserve(size_t slot, npy_intp bytes) {
+    npy_intp old_bytes = PyArray_DIM(as_array(frame_.arrays[slot]), 0);
+    return bytes <= old_bytes || with_gil([&] {
+             bytes = std::max(bytes, 2 * old_bytes);
+             PyObject* grown =
+                 new_array(PyArray_DESCR(as_array(frame_.arrays[slot])), 1, &bytes, bytes);
+             if (!grown) return false;
+             std::memcpy(PyArray_DATA(as_array(grown)), frame_.addresses[slot], old_bytes);
+             frame_.addresses[slot] = PyArray_BYTES(as_array(grown));
+             Py_SETREF(frame_.arrays[slot], grown);
+             return true;
+           });
+  }
+
+  const Program& program_;
+  Frame& frame_;
+  PyThreadState* thread_ = nullptr;
+  size_t position_ = 0;
+  int until_clock_ = 1, clock_period_ = 1;
+  int64_t last_clock_ = 0, last_signal_check_ = 0;
+};
+
+}  // namespace
+
+int64_t nanoseconds_now() {
+  auto now = std::chrono::steady_clock::now().time_since_epoch();
+  return std::chrono::duration_cast<std::chrono::nanoseconds>(now).count();
+}
+
+size_t execute(const Program& program, Frame& frame) { return Executor(program, frame).run(); }
+
+// params: bytes. The two buffers are the same or do not overlap.
+HEADRACE_KERNEL(copy_bytes) {
+  constexpr int64_t kChunk = 128 << 10;
+  const int64_t bytes = params[0];
+  const char* from = static_cast<const char*>(buffers[0]);
+  char* to = static_cast<char*>(buffers[1]);
+  if (from == to) return 0;
+  parallel_for((bytes + kChunk - 1) / kChunk, [&](int64_t task) {
+    int64_t start = task * kChunk;
+    std::memcpy(to + start, from + start, std::min(kChunk, bytes - start));
+  });
+  return 0;
+}
+
+}  // namespace headrace

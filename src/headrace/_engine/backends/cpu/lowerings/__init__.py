@@ -1,0 +1,1 @@
+"""Rules that lower ops to native instructions, one module per family."""
