@@ -27,8 +27,8 @@ from headrace._engine.ops._rules import scalar_shape
 
 _FUNCTION = Attr("func")
 _SHAPES = Attr("list(shape)", ())
-_branch_gradient = _deferred("transforms.branch_gradients", "branch_gradient")
-_loop_gradient = _deferred("transforms.loop_gradients", "loop_gradient")
+_branch_gradient = _deferred("transforms.control.branch_gradients", "branch_gradient")
+_loop_gradient = _deferred("transforms.control.loop_gradients", "loop_gradient")
 
 
 def is_true(value: np.ndarray) -> bool:

@@ -300,7 +300,9 @@ stack = define_op(
     "input_handle: variant, element_shape: int32 -> tensor: element_dtype",
     num_elements=-1,
 )
-stack.gradient(lambda call, upstream: (from_tensor(upstream, shape_vector(upstream.shape[1:])), None))
+stack.gradient(
+    lambda call, upstream: (from_tensor(upstream, shape_vector(upstream.shape[1:])), None)
+)
 
 
 @stack.shape

@@ -1,0 +1,1 @@
+"""Branches and loops: how they are traced, and their gradients."""
