@@ -1,3 +1,5 @@
-"""Sparse and ragged tensors."""
+"""Sparse tensors."""
 
-__all__: list[str] = []
+from headrace._engine.core.sparse_tensor import SparseTensor, SparseTensorSpec
+
+__all__ = ["SparseTensor", "SparseTensorSpec"]

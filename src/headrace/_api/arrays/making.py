@@ -95,9 +95,9 @@ def _filled(shape: Any, one: bool, dtype: Any, name: str | None) -> Tensor:
     value = np.ones((), dtype.numpy) if one else blank((), dtype.numpy)
     if one and dtype is dtypes.string:
         raise TypeError("There is no one of dtype string.")
-    if isinstance(shape, (list, tuple)) and all(type(n) is int and n >= 0 for n in shape):
-        if math.prod(shape) < _LARGEST_CONSTANT:
-            return constant_of(np.full(shape, value, value.dtype), dtype, name)
+    is_plain = isinstance(shape, (list, tuple)) and all(type(n) is int and n >= 0 for n in shape)
+    if is_plain and math.prod(shape) < _LARGEST_CONSTANT:
+        return constant_of(np.full(shape, value, value.dtype), dtype, name)
     with op_scope(name, "Fill") as scope:
         sizes = convert_to_tensor(shape, dtype_hint=dtypes.int32, name="shape_as_tensor")
         if sizes.shape.rank == 0:

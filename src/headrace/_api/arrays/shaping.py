@@ -12,7 +12,7 @@ from headrace._engine.core.convert import constant_of, convert_to_tensor
 from headrace._engine.core.dtypes import as_dtype
 from headrace._engine.core.lookup import raw
 from headrace._engine.core.scopes import op_scope
-from headrace._engine.core.shape import TensorShape, as_shape, broadcast_shapes
+from headrace._engine.core.shape import Dimension, TensorShape, as_shape, broadcast_shapes
 from headrace._engine.core.static import static_value
 from headrace._engine.core.tensor import Tensor
 from headrace._engine.ops._array_rules import cast_to, joined, size_along, with_size
@@ -154,9 +154,8 @@ def split(
     value: Any, num_or_size_splits: Any, axis: Any = 0, num: int | None = None, name: str = "split"
 ) -> list[Tensor]:
     """Cut an axis into a number of equal parts, or into parts of the given sizes."""
-    if not isinstance(num_or_size_splits, Tensor) and hasattr(num_or_size_splits, "__index__"):
-        if not getattr(num_or_size_splits, "shape", ()):
-            return raw.Split(axis, value, num_split=num_or_size_splits, name=name or "split")
+    if isinstance(num_or_size_splits, (int, np.integer, Dimension)):
+        return raw.Split(axis, value, num_split=num_or_size_splits, name=name or "split")
     sizes = convert_to_tensor(num_or_size_splits)
     if sizes.shape.rank == 0:
         raise ValueError("The number of parts must be a Python integer, not a scalar tensor.")
