@@ -87,7 +87,7 @@ def approx_top_k(
     aggregate_to_topk: bool = True,
     name: str | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """The `k` largest or smallest values and their indices. They are exact, so any recall is met."""
+    """The `k` largest or smallest values and their indices. Being exact, they meet any recall."""
     with op_scope(name, "ApproxTopK"):
         return _first(convert_to_tensor(input), k, reduction_dimension, is_max_k)
 
