@@ -142,6 +142,8 @@ def assign(
         value = _v2.convert_to_tensor(value, ref.dtype)
         ref.shape = ref.shape.most_specific_compatible_shape(value.shape)
         ref.handle.contents = ref.handle.contents._replace(shape=ref.shape)
+        if ref.graph is not None:
+            ref.op.attrs["shape"] = ref.shape
     return ref.assign(value, name=name)
 
 

@@ -1,0 +1,3 @@
+from ._means import *
+from ._counts import *
+from ._rankings import *

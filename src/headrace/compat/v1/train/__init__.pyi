@@ -1,0 +1,5 @@
+from ._optimizers import *
+from ._optimizer import *
+from ._global_step import *
+from ._schedules import *
+from ._moving_averages import *
