@@ -1,0 +1,5 @@
+"""Element types, and conversions between them."""
+
+from headrace import _lazy
+
+__getattr__, __dir__ = _lazy.exports(__name__)
