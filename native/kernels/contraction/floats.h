@@ -1,0 +1,127 @@
+// Vectors of float32, and the epilogue that every contraction applies to them before storing.
+#pragma once
+
+#include "kernels/simd.h"
+
+// Arrays of vectors stay in registers only if every loop over them is unrolled.
+#define HEADRACE_UNROLL _Pragma("GCC unroll 16")
+#define HEADRACE_LAMBDA __attribute__((always_inline))
+
+namespace headrace::HEADRACE_ISA::contraction {
+
+using Floats = Vec<float>;
+using Ints = Vec<int32_t>;
+constexpr int kWidth = kLanes<float>;
+
+constexpr int64_t lesser(int64_t a, int64_t b) { return a < b ? a : b; }
+constexpr int64_t greater(int64_t a, int64_t b) { return a > b ? a : b; }
+
+// These move the first `count` lanes, or all of them if there are fewer.
+HEADRACE_INLINE Floats get(const float* from, int64_t count = kWidth) {
+  return count >= kWidth ? load(from) : load_partial(from, count);
+}
+
+HEADRACE_INLINE void put(float* to, Floats x, int64_t count = kWidth) {
+  if (count >= kWidth) return store(to, x);
+  if (kWidth == 16) return store_partial(to, x, count);
+  float lanes[kWidth];
+  store(lanes, x);
+  const float* from = lanes;
+  HEADRACE_UNROLL
+  for (int piece = kWidth / 2; piece > 0; piece /= 2) {
+    if (!(count & piece)) continue;
+    __builtin_memcpy(to, from, piece * sizeof(float));
+    to += piece, from += piece;
+  }
+}
+
+// a * b + c. Left to itself, GCC keeps some chains of these from being fused.
+HEADRACE_INLINE Floats madd(Floats a, Floats b, Floats c) {
+#if HEADRACE_VECTOR_BYTES == 64 && !defined(__clang__)
+  return __builtin_ia32_vfmaddps512_mask(a, b, c, -1, 4);
+#elif HEADRACE_VECTOR_BYTES == 32 && !defined(__clang__)
+  return __builtin_ia32_vfmaddps256(a, b, c);
+#else
+  return a * b + c;
+#endif
+}
+
+// Both keep a NaN in `x`. Against a constant, GCC would compare and blend.
+#if HEADRACE_VECTOR_BYTES == 32
+HEADRACE_INLINE Floats at_least(Floats x, Floats low) { return __builtin_ia32_maxps256(low, x); }
+HEADRACE_INLINE Floats at_most(Floats x, Floats high) { return __builtin_ia32_minps256(high, x); }
+#else
+HEADRACE_INLINE Floats at_least(Floats x, Floats low) { return max(low, x); }
+HEADRACE_INLINE Floats at_most(Floats x, Floats high) { return min(high, x); }
+#endif
+
+// Calls f(first, count) over [0, size) a vector at a time. `count` is a constant but for the tail.
+template <class F>
+HEADRACE_INLINE void for_vectors(int64_t size, F&& f) {
+  int64_t first = 0;
+  for (; first + kWidth <= size; first += kWidth) f(first, kWidth);
+  if (first < size) f(first, size - first);
+}
+
+enum Activation : int64_t { kNone, kRelu, kRelu6, kLeakyRelu };
+
+// result = activation(sum * scale[channel] + bias[channel] + residual[index]). Null parts are
+// skipped.
+struct Epilogue {
+  static constexpr int kParams = 5;
+
+  const float* scale = nullptr;
+  const float* bias = nullptr;
+  const float* residual = nullptr;
+  Activation activation = kNone;
+  float alpha = 0;
+
+  Epilogue() = default;
+
+  // Takes its operands from `buffers`, and leaves that pointing at the buffer after them.
+  Epilogue(const int64_t* params, void* const*& buffers) {
+    if (params[0]) scale = static_cast<const float*>(*buffers++);
+    if (params[1]) bias = static_cast<const float*>(*buffers++);
+    if (params[2]) residual = static_cast<const float*>(*buffers++);
+    activation = static_cast<Activation>(params[3]);
+    const auto bits = static_cast<uint32_t>(params[4]);
+    __builtin_memcpy(&alpha, &bits, sizeof alpha);
+  }
+
+  // Finishes R rows of V vectors, of which the last holds `last` lanes, and stores row r at
+  // out + at[r]. NaN passes through every activation.
+  template <int R, int V>
+  HEADRACE_INLINE void finish(Floats (&x)[R][V], float* out, const int64_t* at, int64_t channel,
+                              int64_t last = kWidth) const {
+#define HEADRACE_EACH(...)                                          \
+  HEADRACE_UNROLL for (int r = 0; r < R; ++r) {                     \
+    HEADRACE_UNROLL for (int v = 0; v < V; ++v) {                   \
+      [[maybe_unused]] const int64_t i = channel + v * kWidth;      \
+      [[maybe_unused]] const int64_t n = v + 1 < V ? kWidth : last; \
+      Floats& y = x[r][v];                                          \
+      __VA_ARGS__;                                                  \
+    }                                                               \
+  }
+    if (scale) {
+      HEADRACE_EACH(y = madd(y, get(scale + i, n), bias ? get(bias + i, n) : Floats{}));
+    } else if (bias) {
+      HEADRACE_EACH(y += get(bias + i, n));
+    }
+    if (residual) HEADRACE_EACH(y += get(residual + at[r] + i, n));
+    if (activation == kLeakyRelu) {
+      HEADRACE_EACH(y = y > 0 ? y : y * alpha);
+    } else if (activation != kNone) {
+      HEADRACE_EACH(y = at_least(y, Floats{}));
+      if (activation == kRelu6) HEADRACE_EACH(y = at_most(y, splat(6.0f)));
+    }
+    HEADRACE_EACH(put(out + at[r] + i, y, n));
+#undef HEADRACE_EACH
+  }
+
+  HEADRACE_INLINE void finish(Floats x, float* out, int64_t at, int64_t channel, int64_t n) const {
+    Floats one[1][1] = {{x}};
+    finish(one, out, &at, channel, n);
+  }
+};
+
+}  // namespace headrace::HEADRACE_ISA::contraction

@@ -1,0 +1,117 @@
+// Copies blocks of a product's operands into the order in which its tiles read them.
+#include "product.h"
+
+namespace headrace::HEADRACE_ISA::contraction {
+namespace {
+
+using Four = Vec<float, 4>;
+
+#if defined(__clang__)
+#define HEADRACE_PICK(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+typedef int32_t FourInts __attribute__((vector_size(16)));
+#define HEADRACE_PICK(a, b, ...) __builtin_shuffle(a, b, FourInts{__VA_ARGS__})
+#endif
+
+HEADRACE_INLINE void transpose_four(const float* from, int64_t stride, float* to) {
+  Four x[4];
+  HEADRACE_UNROLL
+  for (int i = 0; i < 4; ++i) __builtin_memcpy(&x[i], from + i * stride, sizeof(Four));
+  const Four low01 = HEADRACE_PICK(x[0], x[1], 0, 4, 1, 5);
+  const Four low23 = HEADRACE_PICK(x[2], x[3], 0, 4, 1, 5);
+  const Four high01 = HEADRACE_PICK(x[0], x[1], 2, 6, 3, 7);
+  const Four high23 = HEADRACE_PICK(x[2], x[3], 2, 6, 3, 7);
+  x[0] = HEADRACE_PICK(low01, low23, 0, 1, 4, 5);
+  x[1] = HEADRACE_PICK(low01, low23, 2, 3, 6, 7);
+  x[2] = HEADRACE_PICK(high01, high23, 0, 1, 4, 5);
+  x[3] = HEADRACE_PICK(high01, high23, 2, 3, 6, 7);
+  HEADRACE_UNROLL
+  for (int i = 0; i < 4; ++i) __builtin_memcpy(to + i * kPanel, &x[i], sizeof(Four));
+}
+
+bool adjacent(const int64_t* offsets, int count) {
+  for (int i = 1; i < count; ++i) {
+    if (offsets[i] != offsets[0] + i) return false;
+  }
+  return true;
+}
+
+void pack_adjacent_columns(const float* b, const int64_t* steps, int64_t depth, int64_t columns,
+                           float* to, int64_t panel_stride) {
+  // A few rows at a time, so that both the reads and the writes are runs of cache lines.
+  constexpr int64_t kRun = 8;
+  for (int64_t first = 0; first < depth; first += kRun) {
+    const int64_t end = lesser(depth, first + kRun);
+    float* panel = to;
+    int64_t j = 0;
+    for (; j + kPanel <= columns; j += kPanel, panel += panel_stride) {
+      for (int64_t k = first; k < end; ++k) {
+        const float* from = b + steps[k] + j;
+        __builtin_prefetch(b + steps[lesser(k + kRun, depth - 1)] + j);
+        HEADRACE_UNROLL
+        for (int i = 0; i < kPanel; i += kWidth) put(panel + k * kPanel + i, get(from + i));
+      }
+    }
+    for (int64_t i = 0; j + i < columns; i += kWidth) {
+      for (int64_t k = first; k < end; ++k) {
+        put(panel + k * kPanel + i, get(b + steps[k] + j + i, columns - j - i));
+      }
+    }
+  }
+}
+
+void pack_strided_panel(const float* b, const int64_t* steps, int64_t depth, int64_t stride,
+                        int64_t columns, float* to) {
+  if (columns % kWidth) {
+    for (int64_t k = 0; k < depth; ++k) put(to + k * kPanel + columns / kWidth * kWidth, Floats{});
+  }
+  // Sixteen steps are a cache line of each column, which is used up before it can be evicted.
+  for (int64_t k = 0, run; k < depth; k += run) {
+    auto has_run = [&](int size) { return k + size <= depth && adjacent(steps + k, size); };
+    run = has_run(16) ? 16 : has_run(4) ? 4 : 1;
+    const float* from = b + steps[k];
+    int64_t j = 0;
+    for (; run > 1 && j + 4 <= columns; j += 4) {
+      for (int64_t i = 0; i < run; i += 4) {
+        transpose_four(from + j * stride + i, stride, to + (k + i) * kPanel + j);
+      }
+    }
+    for (; j < columns; ++j) {
+      for (int64_t i = 0; i < run; ++i) to[(k + i) * kPanel + j] = from[j * stride + i];
+    }
+  }
+}
+
+}  // namespace
+
+void pack_columns(const float* b, const int64_t* steps, int64_t depth, int64_t stride,
+                  int64_t columns, float* to, int64_t panel_stride) {
+  if (stride == 1) return pack_adjacent_columns(b, steps, depth, columns, to, panel_stride);
+  for (int64_t j = 0; j < columns; j += kPanel, to += panel_stride) {
+    pack_strided_panel(b + j * stride, steps, depth, stride, lesser(kPanel, columns - j), to);
+  }
+}
+
+void pack_rows(const float* a, const int64_t* rows, int64_t count, const int64_t* steps,
+               int64_t depth, float* to, int64_t strip_stride) {
+  constexpr int64_t kRun = 8;
+  for (int64_t first = 0; first < depth; first += kRun) {
+    const int64_t end = lesser(depth, first + kRun);
+    float* strip = to;
+    for (int64_t i = 0; i < count; i += kTileRows, strip += strip_stride) {
+      if (i + kTileRows <= count && adjacent(rows + i, kTileRows)) {
+        const float* from = a + rows[i];
+        for (int64_t k = first; k < end; ++k) {
+          __builtin_prefetch(from + steps[lesser(k + kRun, depth - 1)]);
+          __builtin_memcpy(strip + k * kTileRows, from + steps[k], kTileRows * sizeof(float));
+        }
+        continue;
+      }
+      for (int64_t r = 0; r < lesser(kTileRows, count - i); ++r) {
+        for (int64_t k = first; k < end; ++k) strip[k * kTileRows + r] = a[rows[i + r] + steps[k]];
+      }
+    }
+  }
+}
+
+}  // namespace headrace::HEADRACE_ISA::contraction

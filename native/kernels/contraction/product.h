@@ -1,0 +1,100 @@
+// The strided matrix product behind MatMul, Einsum and convolutions.
+//
+// c[batch, row, column] = sum over depth of a[batch, row, depth] * b[batch, depth, column],
+// where batch, row and depth each stand for any number of strided axes. A convolution is the case
+// in which the row axes (image, y, x) and the depth axes (tap, channel) step through the same
+// input.
+#pragma once
+
+#include "floats.h"
+
+namespace headrace::HEADRACE_ISA::contraction {
+
+// The register tile is kTileRows by one panel: 12 accumulators of 16 registers, or 24 of 32.
+constexpr int kTileRows = 6;
+#if HEADRACE_VECTOR_BYTES == 64 || defined(__aarch64__)
+constexpr int kPanelVectors = 4;
+#else
+constexpr int kPanelVectors = 2;
+#endif
+constexpr int kPanel = kPanelVectors * kWidth;
+
+// The size of an axis, and its stride in each operand.
+struct Axis {
+  int64_t size, a, b, c;
+};
+
+// Axes, outermost first, that one index runs through. There is at least one.
+struct Axes {
+  const Axis* axis;
+  int64_t count;
+
+  const Axis& inner() const { return axis[count - 1]; }
+
+  int64_t size() const {
+    int64_t product = 1;
+    for (int64_t i = 0; i < count; ++i) product *= axis[i].size;
+    return product;
+  }
+
+  // Where an index lies in each operand. `size` is how many indices remain along the inner axis.
+  Axis locate(int64_t index) const {
+    Axis at = {};
+    for (int64_t i = count - 1; i >= 0; --i) {
+      int64_t step = index;
+      if (i > 0) index /= axis[i].size, step -= index * axis[i].size;
+      if (i == count - 1) at.size = axis[i].size - step;
+      at.a += step * axis[i].a, at.b += step * axis[i].b, at.c += step * axis[i].c;
+    }
+    return at;
+  }
+};
+
+struct Product {
+  Axes batch, rows, depth;
+  int64_t columns;
+  int64_t column_stride;  // In b. Columns are adjacent in c.
+  const float* a;
+  const float* b;
+  float* c;
+  bool packed = false;      // b is [panel][depth][kPanel], as `pack_columns` leaves it.
+  bool accumulate = false;  // Add to what c holds.
+  int64_t channels = 1;     // The length of the epilogue's scale and bias: the last axis of c.
+  Epilogue epilogue = {};
+};
+
+// Computes a product on all threads. It uses scratch slots 0, 1 and, if `may_split_depth`, 2.
+void multiply(const Product& product, bool may_split_depth = true);
+
+// Up to kTileRows rows of a product, over a block of columns and of depth.
+struct Strip {
+  const float* a[kTileRows];
+  const int64_t* a_steps;  // Where each step of depth lies, from the start of a row.
+  int64_t depth;
+  const float* b;  // Readable up to a whole vector past the last column.
+  int64_t b_step, panel_stride;
+  int64_t columns;
+  float* c;
+  const int64_t* c_rows;
+  bool accumulate;
+  Epilogue epilogue;
+  const float* ahead;  // Packed panels that a later block needs, to prefetch meanwhile.
+  int64_t ahead_step;  // In bytes, for every two steps of depth.
+};
+
+void multiply_strip(const Strip& strip, int64_t rows);
+
+// c[j] = the dot product of `a` with b + j * stride.
+void dot_products(const float* a, const float* b, int64_t stride, int64_t depth, int64_t count,
+                  float* c);
+
+// Copies b[steps[k] + j * stride] to to[j / kPanel * panel_stride + k * kPanel + j % kPanel],
+// and fills the last vector of each step with zeros.
+void pack_columns(const float* b, const int64_t* steps, int64_t depth, int64_t stride,
+                  int64_t columns, float* to, int64_t panel_stride);
+
+// Copies a[rows[i] + steps[k]] to to[i / kTileRows * strip_stride + k * kTileRows + i % kTileRows].
+void pack_rows(const float* a, const int64_t* rows, int64_t count, const int64_t* steps,
+               int64_t depth, float* to, int64_t strip_stride);
+
+}  // namespace headrace::HEADRACE_ISA::contraction

@@ -1,0 +1,57 @@
+"""Products and convolutions that end in an epilogue, which kernels apply before they store.
+
+`_ContractionConv2D(a, b, operands)` is `activation(Conv2D(a, b) * scale + bias + residual)`, and
+likewise for the other ops. `epilogue` names the operands that are present, in that order.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from headrace._engine.core.attrs import Attr
+from headrace._engine.core.lookup import raw
+from headrace._engine.core.registry import OpDef, define_op
+from headrace._engine.core.shape import TensorShape, broadcast_shapes
+from headrace._engine.core.tensor import Tensor
+
+STEPS = ("scale", "bias", "residual")
+ACTIVATIONS = ("Relu", "Relu6", "LeakyRelu")
+
+
+def _define_fused(plain: Any) -> OpDef:
+    fused = define_op(
+        f"_Contraction{plain.name}",
+        "a: T, b: T, operands: Count * T -> output: T",
+        epilogue=Attr("list(string)", (), STEPS),
+        activation=Attr("string", "", ("", *ACTIVATIONS)),
+        alpha=0.0,
+        **plain.signature.attrs,
+    )
+
+    @fused.shape
+    def shape(a: Tensor, b: Tensor, operands: list[Tensor], **attrs: Any) -> TensorShape:
+        inputs = plain.signature.group_inputs([a, b], attrs)
+        result = TensorShape(plain.shape_rule.bind(attrs)(*inputs))
+        if "residual" in attrs["epilogue"]:
+            return broadcast_shapes(result, operands[-1].shape)
+        return result
+
+    @fused.kernel
+    def kernel(a: np.ndarray, b: np.ndarray, operands: list[np.ndarray], **attrs: Any) -> Any:
+        (result,) = plain.bind_kernel(attrs)(a, b)
+        for step, operand in zip(attrs["epilogue"], operands, strict=True):
+            result = result * operand if step == "scale" else result + operand
+        if attrs["activation"]:
+            (result,) = getattr(raw, attrs["activation"]).bind_kernel(attrs)(result)
+        return result
+
+    return fused.no_gradient()
+
+
+# By the name of the plain op.
+FUSED = {
+    name: _define_fused(getattr(raw, name))
+    for name in ("MatMul", "BatchMatMulV2", "Einsum", "Conv2D", "DepthwiseConv2dNative")
+}
