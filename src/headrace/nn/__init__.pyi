@@ -3,3 +3,4 @@ from ._losses import *
 from ._convolution import *
 from ._pooling import *
 from ._normalization import *
+from ._dropout import *

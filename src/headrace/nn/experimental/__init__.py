@@ -1,0 +1,5 @@
+"""Dropout with explicit sources of randomness."""
+
+from headrace import _lazy
+
+__getattr__, __dir__ = _lazy.exports(__name__)

@@ -1,0 +1,3 @@
+from ._stateful import *
+from ._stateless import *
+from ._generator import *

@@ -1,0 +1,5 @@
+"""Older names for generators and stateless seeds."""
+
+from headrace import _lazy
+
+__getattr__, __dir__ = _lazy.exports(__name__)
