@@ -37,7 +37,9 @@ def general_dropout(
     with op_scope(name, "general_dropout"):
         x = convert_to_tensor(x, name="x")
         if not x.dtype.is_floating:
-            raise ValueError(f"Dropout scales `x`, so it must be floating-point, got {x.dtype.name}.")
+            raise ValueError(
+                f"Dropout scales `x`, so it must be floating-point, got {x.dtype.name}."
+            )
         if hasattr(rate, "__tf_tensor__"):
             rate = convert_to_tensor(rate, x.dtype)
             rate.shape.assert_has_rank(0)
@@ -79,6 +81,7 @@ def stateless_dropout(
     name: str | None = None,
 ) -> Tensor:
     """`dropout` whose mask depends only on `seed`, a pair of integers."""
+
     def sample(shape: Tensor, dtype: Any) -> Tensor:
         return stateless_uniform(shape, seed, dtype=dtype, alg=rng_alg)
 

@@ -88,7 +88,7 @@ def _same_shaped(labels: Any, logits: Any) -> tuple[Tensor, Tensor]:
     labels = convert_to_tensor(labels, dtype_hint=logits.dtype, name="labels")
     if not labels.shape.is_compatible_with(logits.shape):
         raise ValueError(
-            f"`logits` and `labels` must have the same shape, got {logits.shape} and {labels.shape}."
+            f"`logits` and `labels` must have the same shape: {logits.shape} vs {labels.shape}."
         )
     return labels, logits
 

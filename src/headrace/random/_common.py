@@ -20,8 +20,10 @@ def shape_tensor(shape: Any) -> Tensor:
     return convert_to_tensor(shape, name="shape")
 
 
-def scaled(draw: Callable[[str | None], Tensor], scale: Any, shift: Any, name: str | None) -> Tensor:
-    """`draw(...) * scale + shift`, without the steps that change nothing. The last op gets `name`."""
+def scaled(
+    draw: Callable[[str | None], Tensor], scale: Any, shift: Any, name: str | None
+) -> Tensor:
+    """`draw(...) * scale + shift`, without steps that change nothing. The last op gets `name`."""
     scales = type(scale) not in _NUMBERS or scale != 1
     shifts = type(shift) not in _NUMBERS or shift != 0
     values = draw(None if scales or shifts else name)
@@ -37,7 +39,10 @@ def between(
     high = 1 if high is None else high
     if type(low) in _NUMBERS and low == 0:
         return scaled(draw, high, 0, name)
-    low, high = convert_to_tensor(low, dtype, name="min"), convert_to_tensor(high, dtype, name="max")
+    low, high = (
+        convert_to_tensor(low, dtype, name="min"),
+        convert_to_tensor(high, dtype, name="max"),
+    )
     return scaled(draw, high - low, low, name)
 
 

@@ -58,7 +58,9 @@ def _state_of(key: Any, counter: Any) -> Tensor:
 class Generator(AutoTrackable):
     """A stream of random numbers. Make one with `from_seed` or another `from_` method."""
 
-    def __init__(self, copy_from: Generator | None = None, state: Any = None, alg: Any = None) -> None:
+    def __init__(
+        self, copy_from: Generator | None = None, state: Any = None, alg: Any = None
+    ) -> None:
         if copy_from is not None and state is None and alg is None:
             state, alg = convert_to_tensor(copy_from.state), copy_from.algorithm
         elif copy_from is not None or state is None or alg is None:
@@ -169,12 +171,19 @@ class Generator(AutoTrackable):
             sizes = shape_tensor(shape)
             return draw_uniform(sizes, lambda: self._source(sizes), minval, maxval, dtype, scope)
 
-    def uniform_full_int(self, shape: Any, dtype: Any = dtypes.uint64, name: str | None = None) -> Tensor:
+    def uniform_full_int(
+        self, shape: Any, dtype: Any = dtypes.uint64, name: str | None = None
+    ) -> Tensor:
         """Integers from the whole range of their type."""
         return self.uniform(shape, None, None, dtype, name or "stateful_uniform_full_int")
 
     def binomial(
-        self, shape: Any, counts: Any, probs: Any, dtype: Any = dtypes.int32, name: str | None = None
+        self,
+        shape: Any,
+        counts: Any,
+        probs: Any,
+        dtype: Any = dtypes.int32,
+        name: str | None = None,
     ) -> Tensor:
         """The successes among `counts` trials of chance `probs`, with whose shape `shape` ends."""
         with op_scope(name, "binomial") as scope:

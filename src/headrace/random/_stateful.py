@@ -20,7 +20,8 @@ from headrace.random._common import (
 )
 
 __all__ = [
-    "categorical", "gamma", "normal", "poisson", "set_seed", "shuffle", "truncated_normal", "uniform",
+    "categorical", "gamma", "normal", "poisson", "set_seed", "shuffle", "truncated_normal",
+    "uniform",
 ]  # fmt: skip
 
 
@@ -50,9 +51,13 @@ def uniform(
     check_uniform_arguments(dtype, minval, maxval, full_range=False)
     with op_scope(name, "random_uniform") as scope:
         if dtype.is_floating:
-            return between(_drawing(raw.RandomUniform, shape, dtype, seed), minval, maxval, dtype, scope)
+            return between(
+                _drawing(raw.RandomUniform, shape, dtype, seed), minval, maxval, dtype, scope
+            )
         sizes = shape_tensor(shape)
-        return raw.RandomUniformInt(sizes, minval, maxval, Tout=dtype, name=scope, **seed_attrs(seed))
+        return raw.RandomUniformInt(
+            sizes, minval, maxval, Tout=dtype, name=scope, **seed_attrs(seed)
+        )
 
 
 def normal(
@@ -107,7 +112,9 @@ def gamma(
     """`shape` samples for each concentration `alpha` and rate `beta`, whose axes come last."""
     with op_scope(name, "random_gamma"):
         alpha, beta = gamma_parameters(alpha, beta, dtype)
-        return positive_quotient(raw.RandomGamma(shape_tensor(shape), alpha, **seed_attrs(seed)), beta)
+        return positive_quotient(
+            raw.RandomGamma(shape_tensor(shape), alpha, **seed_attrs(seed)), beta
+        )
 
 
 def poisson(

@@ -116,7 +116,9 @@ def stateless_truncated_normal(
     """Normally distributed numbers within two `stddev` of the mean."""
     with op_scope(name, "stateless_truncated_normal") as scope:
         op = raw.StatelessTruncatedNormalV2
-        return scaled(drawing(op, shape_tensor(shape), _source(seed, alg), dtype), stddev, mean, scope)
+        return scaled(
+            drawing(op, shape_tensor(shape), _source(seed, alg), dtype), stddev, mean, scope
+        )
 
 
 def stateless_parameterized_truncated_normal(
@@ -182,7 +184,9 @@ def stateless_binomial(
         return raw.StatelessRandomBinomial(sizes, seed, counts, probs, dtype=output_dtype)
 
 
-def stateless_shuffle(value: Any, seed: Any, alg: Any = "auto_select", name: str | None = None) -> Tensor:
+def stateless_shuffle(
+    value: Any, seed: Any, alg: Any = "auto_select", name: str | None = None
+) -> Tensor:
     """The rows of `value` in a random order."""
     with op_scope(name, "stateless_shuffle"):
         return raw.StatelessShuffle(value, *_source(seed, alg))

@@ -62,7 +62,9 @@ def uniform_int(
 ) -> np.ndarray:
     """Integers in [low, high)."""
     if low.ndim or high.ndim:
-        raise ValueError(f"minval and maxval must be scalars, got shapes {low.shape}, {high.shape}.")
+        raise ValueError(
+            f"minval and maxval must be scalars, got shapes {low.shape}, {high.shape}."
+        )
     if low >= high and math.prod(shape):
         raise ValueError(f"Need minval < maxval, got {low} >= {high}.")
     bits = full_int(stream, shape, np.dtype(f"u{dtype.itemsize}"))
@@ -98,7 +100,9 @@ def categorical(stream: Stream, logits: np.ndarray, count: np.ndarray) -> np.nda
 
 def _check_trailing(shape: Shape, parameter: np.ndarray) -> None:
     if tuple(shape[max(len(shape) - parameter.ndim, 0) :]) != parameter.shape:
-        raise ValueError(f"the shape {list(shape)} must end with the parameters' {parameter.shape}.")
+        raise ValueError(
+            f"the shape {list(shape)} must end with the parameters' {parameter.shape}."
+        )
 
 
 def _per_lane(shape: Shape, parameter: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Convolutions. Each comes with two ops for its gradients, and the three differentiate each other."""
+"""Convolutions. Each has two ops for its gradients, and the three differentiate each other."""
 
 from __future__ import annotations
 

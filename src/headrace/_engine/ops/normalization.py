@@ -108,7 +108,7 @@ def _batch_norm_grad_shape(upstream: Tensor, x: Tensor, *vectors: Tensor, data_f
 
 
 def _batch_norm_second_gradient(call: OpCall, *upstream: Tensor | None) -> Gradients:
-    """In training, this counts the saved mean and variance as the functions of `x` that they are."""
+    """In training, the saved mean and variance count as the functions of `x` that they are."""
     rank, training = len(call.attrs["data_format"]), call.attrs["is_training"]
     channel = 1 if is_channels_first(call.attrs["data_format"]) else rank - 1
     axes = [axis for axis in range(rank) if axis != channel]
@@ -165,7 +165,8 @@ def _define_batch_norm(version: str, kind: str, spaces: int, formats: Attr) -> N
     grad = define_op(
         f"FusedBatchNormGrad{version}",
         f"y_backprop: T, x: T, scale: {'float32' if version else 'T'}, {reserves(1, spaces)} -> "
-        f"x_backprop: T, scale_backprop: {kind}, offset_backprop: {kind}, {reserves(spaces + 1, 2)}",
+        f"x_backprop: T, scale_backprop: {kind}, offset_backprop: {kind}, "
+        f"{reserves(spaces + 1, 2)}",
         **attrs,
     )
     op.kernel(lambda x, a, b, m, v, **given: _batch_norm(x, a, b, m, v, given) + [0] * (spaces - 2))

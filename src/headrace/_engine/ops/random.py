@@ -10,7 +10,6 @@ import numpy as np
 
 from headrace._engine.core.attrs import Attr
 from headrace._engine.core.dtypes import FLOATS, INDICES, REALS, float64, int64
-from headrace._engine.core.lookup import raw
 from headrace._engine.core.op_call import OpCall
 from headrace._engine.core.origin import Origin
 from headrace._engine.core.registry import Effect, OpDef, define_op
@@ -19,12 +18,12 @@ from headrace._engine.core.static import static_int, static_ints, value_as_shape
 from headrace._engine.core.tensor import Tensor
 from headrace._engine.ops import _distributions
 from headrace._engine.ops._nn_rules import batch_by_merging, sizes_of
+from headrace._engine.ops._numeric import scipy_module
 from headrace._engine.ops._philox import BLOCKS_PER_OUTPUT
 from headrace._engine.ops._rules import (
     Batched,
     Gradients,
     batch_elementwise,
-    broadcast_gradients,
     broadcast_shape,
     same_shape,
     unbroadcast,
@@ -67,7 +66,9 @@ def _define_sampler(
     op.shape((lambda sizes, x: requested_shape(sizes) + x.shape) if appends else requested_shape)
 
     @op.kernel
-    def kernel(sizes: np.ndarray, *parameters: np.ndarray, origin: Origin | None, **given: Any) -> Any:
+    def kernel(
+        sizes: np.ndarray, *parameters: np.ndarray, origin: Origin | None, **given: Any
+    ) -> Any:
         shape = [*requested_sizes(sizes), *(parameters[0].shape if appends else ())]
         stream = reserve(op_type, origin, given, math.prod(shape) * BLOCKS_PER_OUTPUT)
         return sampler(stream, shape, op.signature.output_dtypes(given)[0].numpy, *parameters)
@@ -91,14 +92,6 @@ _define_sampler(
     _distributions.uniform_int,
     Tout=INDICES,
     T=INDICES,
-)
-_define_sampler(
-    "RandomPoisson",
-    "shape: S, rate: dtype -> output: dtype",
-    _distributions.poisson,
-    appends=True,
-    S=INDICES,
-    dtype=FLOATS,
 )
 _define_sampler(
     "RandomPoissonV2",
@@ -152,7 +145,7 @@ batch_elementwise(gamma_grad)
 
 @gamma_grad.kernel
 def _gamma_grad_kernel(alpha: np.ndarray, sample: np.ndarray) -> np.ndarray:
-    special = scipy_special()
+    special = scipy_module("special")
     a, x = alpha.astype(np.float64), sample.astype(np.float64)
     step = 1e-5 * np.minimum(a, np.sqrt(a))
     # The smaller tail has the more digits.

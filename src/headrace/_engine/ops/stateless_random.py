@@ -27,7 +27,7 @@ from headrace._engine.core.registry import Effect, OpDef, define_op
 from headrace._engine.core.tensor import Tensor
 from headrace._engine.ops import _distributions as sample
 from headrace._engine.ops._philox import BLOCKS_PER_OUTPUT, MASK_64, Stream
-from headrace._engine.ops._rules import Gradients, broadcast_gradients, same_shape, unbroadcast
+from headrace._engine.ops._rules import Gradients, same_shape, unbroadcast
 from headrace._engine.ops.random import (
     COUNTS,
     categorical_shape,
@@ -66,7 +66,9 @@ def _of_seed(seed: np.ndarray) -> Stream:
 def _of_key_counter(key: np.ndarray, counter: np.ndarray, algorithm: np.ndarray) -> Stream:
     _check_algorithm(algorithm)
     if key.shape != (1,) or counter.ndim != 1 or len(counter) < 2:
-        raise ValueError(f"key and counter need shapes [1] and [2], got {key.shape}, {counter.shape}.")
+        raise ValueError(
+            f"key and counter need shapes [1] and [2], got {key.shape}, {counter.shape}."
+        )
     low, high = counter[:2].tolist()
     return Stream(key.item(), low | high << 64)
 
@@ -81,7 +83,9 @@ def _seeded_shape(sizes: Tensor, seed: Tensor, *parameters: Tensor) -> Any:
     return requested_shape(sizes)
 
 
-def _define_stateless(op_type: str, inputs: str, sampler: Callable[..., Any], **attrs: Any) -> OpDef:
+def _define_stateless(
+    op_type: str, inputs: str, sampler: Callable[..., Any], **attrs: Any
+) -> OpDef:
     """After the shape come a seed, or a key, a counter and an algorithm; then any parameters."""
     op = define_op(op_type, f"{inputs} -> output: dtype", **attrs).no_gradient()
     seeded = "Tseed" in inputs
@@ -280,7 +284,9 @@ def _define_on_variable(op_type: str, sampler: Any, dtype: Attr, parameters: str
     op.shape(lambda resource, algorithm, sizes, *rest: requested_shape(sizes))
 
     @op.kernel
-    def kernel(cell: np.ndarray, alg: np.ndarray, sizes: np.ndarray, *rest: Any, dtype: DType) -> Any:
+    def kernel(
+        cell: np.ndarray, alg: np.ndarray, sizes: np.ndarray, *rest: Any, dtype: DType
+    ) -> Any:
         shape = requested_sizes(sizes)
         return sampler(_advance(cell, alg, math.prod(shape)), shape, dtype.numpy, *rest)
 
@@ -304,4 +310,6 @@ entropy.shape(requested_shape)
 @entropy.kernel
 def _entropy_kernel(sizes: np.ndarray, *, dtype: DType) -> np.ndarray:
     shape = requested_sizes(sizes)
-    return np.frombuffer(os.urandom(math.prod(shape) * dtype.size), dtype.numpy).reshape(shape).copy()
+    return (
+        np.frombuffer(os.urandom(math.prod(shape) * dtype.size), dtype.numpy).reshape(shape).copy()
+    )

@@ -41,14 +41,22 @@ __all__ = [
 
 
 def multinomial(
-    logits: Any, num_samples: Any, seed: Any = None, name: str | None = None, output_dtype: Any = None
+    logits: Any,
+    num_samples: Any,
+    seed: Any = None,
+    name: str | None = None,
+    output_dtype: Any = None,
 ) -> Tensor:
     """`tf.random.categorical`."""
     return random.categorical(logits, num_samples, output_dtype, seed, name or "multinomial")
 
 
 def stateless_multinomial(
-    logits: Any, num_samples: Any, seed: Any, output_dtype: Any = dtypes.int64, name: str | None = None
+    logits: Any,
+    num_samples: Any,
+    seed: Any,
+    output_dtype: Any = dtypes.int64,
+    name: str | None = None,
 ) -> Tensor:
     """`tf.random.stateless_categorical`."""
     name = name or "stateless_multinomial"

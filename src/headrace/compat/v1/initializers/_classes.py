@@ -57,7 +57,9 @@ class ones(Initializer):
 class constant(Initializer):
     """Repeats a scalar, or reshapes an array. With `verify_shape`, the shape must already fit."""
 
-    def __init__(self, value: Any = 0, dtype: Any = dtypes.float32, verify_shape: bool = False) -> None:
+    def __init__(
+        self, value: Any = 0, dtype: Any = dtypes.float32, verify_shape: bool = False
+    ) -> None:
         super().__init__(dtype)
         self.value, self._verify_shape = checked_constant(value), verify_shape
 
@@ -142,7 +144,12 @@ class variance_scaling(Initializer):
         dtype: Any = dtypes.float32,
     ) -> None:
         super().__init__(floating(dtype))
-        self.scale, self.mode, self.distribution, self.seed = scale, mode, distribution.lower(), seed
+        self.scale, self.mode, self.distribution, self.seed = (
+            scale,
+            mode,
+            distribution.lower(),
+            seed,
+        )
         if scale <= 0:
             raise ValueError(f"scale must be positive, got {scale}.")
         if mode not in _fans(()):
@@ -208,7 +215,9 @@ class orthogonal(Initializer):
         if len(sizes) < 2:
             raise ValueError(f"An orthogonal initializer needs at least two axes, got {sizes}.")
         rows, columns = math.prod(sizes[:-1]), sizes[-1]
-        q, r = raw.Qr(random.normal([max(rows, columns), min(rows, columns)], 0, 1, dtype, self.seed))
+        q, r = raw.Qr(
+            random.normal([max(rows, columns), min(rows, columns)], 0, 1, dtype, self.seed)
+        )
         q = q * raw.Sign(raw.DiagPart(r))  # This makes every orthogonal matrix equally likely.
         return raw.Reshape(raw.Transpose(q, [1, 0]) if rows < columns else q, sizes) * self.gain
 

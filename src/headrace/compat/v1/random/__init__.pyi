@@ -1,6 +1,5 @@
 from .._random import get_seed as get_seed
 from .._random import multinomial as multinomial
-from .._random import random_poisson as poisson
 from .._random import set_random_seed as set_random_seed
 from .._random import stateless_multinomial as stateless_multinomial
 from headrace.random import experimental as experimental
