@@ -490,4 +490,5 @@ def _split_kernel(
 @split.gradient
 def _split_gradient(call: OpCall, upstream: Tensor) -> Gradients:
     tensor, _, lengths = call.inputs
-    return concat_v2(upstream, shape_of(tensor), lengths, element_dtype=tensor.dtype)[0], None, None
+    shape = raw.ConcatV2([[-1], shape_of(tensor)[1:]], 0)
+    return concat_v2(upstream, shape, lengths, element_dtype=tensor.dtype)[0], None, None

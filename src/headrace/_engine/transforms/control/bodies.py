@@ -117,7 +117,9 @@ def add_branches(
     ]
     shapes = [tensor.shape for tensor in outputs[0]]
     for own in outputs[1:]:
-        shapes = [a.most_specific_compatible_shape(b.shape) for a, b in zip(shapes, own, strict=True)]
+        shapes = [
+            a.most_specific_compatible_shape(b.shape) for a, b in zip(shapes, own, strict=True)
+        ]
     attrs: dict[str, Any] = {"Tout": [t.dtype for t in outputs[0]], "output_shapes": shapes}
     if by_index:
         attrs["branches"] = branches
@@ -187,7 +189,8 @@ class Loop:
         cond = BodyGraph(body.name.replace("body", "cond"), body._captures_any_graph)
         with cond.as_default():
             current = {
-                id(v): cond.add_argument(spec) for v, spec in zip(variables, self._types, strict=True)
+                id(v): cond.add_argument(spec)
+                for v, spec in zip(variables, self._types, strict=True)
             }
             goes_on = None if test is None else test(lambda variable: current[id(variable)])
             if self._is_limited:

@@ -74,7 +74,9 @@ def branch_gradient(call: OpCall, *upstream: Any) -> list[Any]:
 
 
 def _captured(graph: BackwardGraph, gradient: Any) -> Any:
-    return nest.map_structure(lambda x: graph.capture(convert_to_tensor(x)), gradient, expand_composites=True)
+    return nest.map_structure(
+        lambda x: graph.capture(convert_to_tensor(x)), gradient, expand_composites=True
+    )
 
 
 def _filled(gradient: Any, source: Tensor, like: Any, sparse: bool) -> list[Tensor]:

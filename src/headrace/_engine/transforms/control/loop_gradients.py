@@ -232,7 +232,9 @@ def _collect_slices(loop: Loop, slices: IndexedSlices, source: Tensor) -> Callab
         shapes = raw.ConcatV2([scalar([-1]), shape[1:]], 0), scalar([-1])
         values, indices = (
             raw.TensorListConcatV2(final(stack), sizes, no_sizes, element_dtype=part.dtype)[0]
-            for stack, sizes, part in zip(stacks, shapes, (slices.values, slices.indices), strict=True)
+            for stack, sizes, part in zip(
+                stacks, shapes, (slices.values, slices.indices), strict=True
+            )
         )
         return IndexedSlices(values, indices, shape)
 

@@ -66,8 +66,8 @@ class LoopValue:
         """The value in the body, or where `lookup` takes the body's tensors."""
         return assembled(self._spec, [*map(lookup, self._variables)])
 
-    def advance(self, value: Any) -> None:
-        """Set the value after a step. The body's graph must be the current one."""
+    def advance(self, value: Any) -> Any:
+        """Set and return the value after a step. The body's graph must be the current one."""
         spec, what = self._spec, self._what
         value = convert_to_tensor(value) if isinstance(spec, TensorSpec) else as_value(value)
         common = common_spec(spec, spec_of(value))
@@ -79,6 +79,7 @@ class LoopValue:
         if isinstance(spec, TensorArraySpec):
             self._spec = common
         rows = zip(self._variables, self._shapes, components(spec, value), strict=True)
+        tensors = []
         for variable, shape, tensor in rows:
             if not tensor.shape.is_compatible_with(shape):
                 raise ValueError(
@@ -90,6 +91,8 @@ class LoopValue:
             if not tensor.shape.is_subtype_of(shape):
                 tensor = raw.EnsureShape(tensor, shape=shape)
             self._loop.advance(variable, tensor)
+            tensors.append(tensor)
+        return assembled(self._spec, tensors)
 
 
 def as_limit(maximum_iterations: Any) -> Tensor | None:

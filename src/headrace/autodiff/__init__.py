@@ -1,0 +1,5 @@
+"""Forward and reverse differentiation."""
+
+from headrace import _lazy
+
+__getattr__, __dir__ = _lazy.exports(__name__)
