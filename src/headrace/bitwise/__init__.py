@@ -4,10 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from headrace._engine.core import dtypes
-from headrace._engine.core.convert import convert_to_tensor
 from headrace._engine.core.lookup import raw
-from headrace._engine.core.scopes import op_scope
 from headrace._engine.core.tensor import Tensor
 
 __all__ = ["bitwise_and", "bitwise_or", "bitwise_xor", "invert", "left_shift", "right_shift"]

@@ -1,4 +1,4 @@
-"""Matrix products."""
+"""Matrix products, and the cross product."""
 
 from __future__ import annotations
 
@@ -198,3 +198,22 @@ def _batch_batching(x: Batched, y: Batched, **attrs: Any) -> Tensor:
     rank = max(x.row_rank, y.row_rank)
     op = batch_mat_mul_v3 if "Tout" in attrs else batch_mat_mul
     return op(x.aligned(rank), y.aligned(rank), **attrs)
+
+
+cross = define_op("Cross", "a: T, b: T -> product: T", T=dtypes.REALS)
+cross.batching(lambda a, b: cross(a.stacked, b.stacked))
+cross.gradient(lambda call, g: (cross(call.inputs[1], g), cross(g, call.inputs[0])))
+
+
+@cross.shape
+def _cross_shape(a: Any, b: Any) -> TensorShape:
+    shape = TensorShape(a.shape).merge_with(b.shape)
+    if shape.sizes is not None and shape.sizes[-1:] not in ((3,), (None,)):
+        raise ValueError(f"the last axis must have size 3, got shape {shape}.")
+    return shape
+
+
+@cross.kernel
+def _cross_kernel(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    _cross_shape(a, b)
+    return np.cross(widened(a), widened(b))

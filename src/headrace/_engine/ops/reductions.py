@@ -89,13 +89,11 @@ def _define_reduction(op_type: str, reduce: Callable[..., Any], types: Any = Non
 
 def accurate_sum(x: np.ndarray, axes: tuple[int, ...], keepdims: bool = False) -> np.ndarray:
     """A sum, maybe in a wider dtype, whose error does not grow with its length."""
-    wide: Any = None
-    if is_narrow_float(x.dtype):
-        wide = np.float64
-    elif x.dtype.char in "fF" and math.prod([x.shape[axis] for axis in axes]) > _SHORT_SUM:
+    wide: Any = np.float64 if is_narrow_float(x.dtype) else None
+    if x.dtype.char in "fF" and math.prod([x.shape[axis] for axis in axes]) > _SHORT_SUM:
         # NumPy adds pairwise only along memory that is contiguous.
-        if not x.flags.c_contiguous or min(axes) != x.ndim - len(axes):
-            wide = np.promote_types(x.dtype, np.float64)
+        is_pairwise = x.flags.c_contiguous and min(axes) == x.ndim - len(axes)
+        wide = None if is_pairwise else np.promote_types(x.dtype, np.float64)
     return np.add.reduce(x, axes, wide, keepdims=keepdims)
 
 
