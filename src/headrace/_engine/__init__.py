@@ -14,10 +14,12 @@ _COMMON_OPS = ["basic", "arithmetic", "shapes", "variables"]
 
 
 def _deferred(module: str, name: str) -> Callable[..., Any]:
-    def function(*args: Any, **kwargs: Any) -> Any:
-        return getattr(importlib.import_module(f"{__name__}.{module}"), name)(*args, **kwargs)
+    def first_call(*args: Any, **kwargs: Any) -> Any:
+        function = getattr(importlib.import_module(f"{__name__}.{module}"), name)
+        vars(hooks).update({key: function for key, old in vars(hooks).items() if old is first_call})
+        return function(*args, **kwargs)
 
-    return function
+    return first_call
 
 
 def _load_op_modules() -> Iterator[None]:
@@ -34,5 +36,8 @@ op_modules: list[str] = []
 
 hooks.load_op_modules = _load_op_modules
 hooks.compile_function = _deferred("backends.cpu.runner", "compile_function")
+hooks.run_op = _deferred("backends.cpu.eager", "run_op")
+hooks.eager_traits = _deferred("backends.cpu.eager", "traits")
+hooks.eager_recipe = _deferred("backends.cpu.eager", "recipe")
 hooks.to_proto = _deferred("formats.core_protos", "to_proto")
 hooks.variable_from_proto = _deferred("formats.core_protos", "variable_from_proto")

@@ -39,10 +39,14 @@ def step(tf, name, prefix, attrs):
     if prefix == "SparseApply":
         inputs["indices"] = [2, 0, 2]
     op, results = getattr(tf.raw_ops, f"Resource{prefix}{name}"), []
+
+    def update(handles):
+        op(**handles, **inputs, **attrs)
+
     for wrap in (lambda f: f, tf.function):
         variables = {key: tf.Variable(value) for key, value in starts.items()}
         handles = {key: variable.handle for key, variable in variables.items()}
-        wrap(lambda handles=handles: op(**handles, **inputs, **attrs))()
+        wrap(update)(handles)
         results.append(variables)
     return results
 

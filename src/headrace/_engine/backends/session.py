@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,10 +14,33 @@ from headrace._engine.core.convert import string_array
 from headrace._engine.core.function import Function
 from headrace._engine.core.graph import Graph, Operation, default_sessions, get_default_graph
 from headrace._engine.core.resources import ResourceStore
+from headrace._engine.core.shape import TensorShape
 from headrace._engine.core.state import override, state
 from headrace._engine.core.tensor import EagerTensor, SymbolicTensor, Tensor
 
-_MAX_CACHED_RUNS = 256
+_MAX_CACHED_CALLS = 256
+
+
+class _Call(NamedTuple):
+    """What a Session has worked out for one set of fetches and feeds."""
+
+    function: Function
+    positions: list[Any]  # Per fetch: its index among the outputs, a slice of them, or None.
+    keys: list[Any]  # Holding them keeps their ids from being reused.
+
+
+def _flat_feeds(feed_dict: Any) -> list[tuple[Any, Any]]:
+    """Pairs of one tensor or name, and its value."""
+    feeds = []
+    for key, value in feed_dict.items():
+        if isinstance(key, tuple):
+            values = nest.flatten_up_to(key, value, check_types=False)
+            feeds += _flat_feeds(_Pairs(zip(nest.flatten(key), values, strict=True)))
+        elif isinstance(key, CompositeTensor):
+            feeds += _flat_feeds(_Pairs(key._fed_components(value)))
+        else:
+            feeds.append((key, value))
+    return feeds
 
 
 def _fed_array(tensor: SymbolicTensor, value: Any) -> np.ndarray:
@@ -30,7 +53,7 @@ def _fed_array(tensor: SymbolicTensor, value: Any) -> np.ndarray:
         array = string_array(value)
     else:
         array = np.array(value, tensor.dtype.numpy, order="C")  # A copy: a variable may keep it.
-    if not tensor.shape.is_compatible_with(array.shape):
+    if not tensor.shape.is_compatible_with(TensorShape.of(array.shape)):
         raise ValueError(
             f"Cannot feed value of shape {array.shape} for Tensor {tensor.name}, "
             f"which has shape {tensor.shape}."
@@ -51,7 +74,7 @@ class Session:
         self.graph = graph or get_default_graph()
         self._config = config
         self._store = ResourceStore()
-        self._functions: dict[Any, Function] = {}
+        self._calls: dict[Any, _Call] = {}
         self._closed = False
         self._entered: list[contextlib.ExitStack] = []
 
@@ -74,15 +97,51 @@ class Session:
                 "call tf.compat.v1.disable_eager_execution() first."
             )
         leaves = nest.flatten(fetches)
-        parts = [[self._fetched(part) for part in nest.flatten(leaf, True)] for leaf in leaves]
-        elements = [element for group in parts for element in group]
-        feeds = dict(self._feeds(feed_dict)) if feed_dict else {}
-        results = iter(self._run(elements, feeds))
-        values = []
-        for leaf, group in zip(leaves, parts, strict=True):
-            got = [None if isinstance(element, Operation) else next(results) for element in group]
-            values.append(leaf._fetched_value(got) if isinstance(leaf, CompositeTensor) else got[0])
-        return nest.pack_sequence_as(fetches, values)
+        feeds = _flat_feeds(feed_dict) if feed_dict else []
+        names = [x if type(x) is str else id(x) for x in leaves + [key for key, _ in feeds]]
+        key = (len(leaves), self.graph.edits, *names)
+        call = self._calls.get(key)
+        if call is None:
+            if len(self._calls) >= _MAX_CACHED_CALLS:
+                self._calls.pop(next(iter(self._calls)), None)
+            call = self._calls[key] = self._prepare(leaves, [key for key, _ in feeds])
+        function = call.function
+        arrays = [
+            _fed_array(t, value) for t, (_, value) in zip(function.inputs, feeds, strict=True)
+        ]
+        outer, state.store = state.store, self._store
+        try:
+            results = [value.copy() if value.ndim else value[()] for value in function.run(arrays)]
+        finally:
+            state.store = outer
+        values = [
+            leaf._fetched_value(results[at])
+            if type(at) is slice
+            else at
+            if at is None
+            else results[at]
+            for leaf, at in zip(leaves, call.positions, strict=True)
+        ]
+        return (
+            values[0] if leaves and leaves[0] is fetches else nest.pack_sequence_as(fetches, values)
+        )
+
+    def _prepare(self, leaves: list[Any], feed_keys: list[Any]) -> _Call:
+        outputs: list[SymbolicTensor] = []
+        targets: list[Operation] = []
+        positions: list[Any] = []
+        for leaf in leaves:
+            elements = [self._fetched(part) for part in nest.flatten(leaf, expand_composites=True)]
+            start = len(outputs)
+            if isinstance(leaf, CompositeTensor):
+                positions.append(slice(start, start + len(elements)))
+            else:
+                positions.append(None if isinstance(elements[0], Operation) else start)
+            (targets if positions[-1] is None else outputs).extend(elements)
+        inputs = [self._fed(key) for key in feed_keys]
+        return _Call(
+            Function("run", self.graph, inputs, outputs, targets), positions, leaves + feed_keys
+        )
 
     def _fetched(self, fetch: Any) -> Any:
         if fetch is None:
@@ -92,38 +151,11 @@ class Session:
         except (KeyError, ValueError) as error:
             raise ValueError(f"Cannot fetch {fetch!r}: {error.args[0]}") from None
 
-    def _feeds(self, feed_dict: Any) -> Iterator[tuple[int, tuple[SymbolicTensor, np.ndarray]]]:
-        for key, value in feed_dict.items():
-            if isinstance(key, tuple):
-                pairs = zip(nest.flatten(key), nest.flatten_up_to(key, value, False), strict=True)
-                yield from self._feeds(_Pairs(pairs))
-            elif isinstance(key, CompositeTensor):
-                yield from self._feeds(_Pairs(key._fed_components(value)))
-            else:
-                try:
-                    tensor = self.graph.as_graph_element(key, allow_operation=False)
-                except (KeyError, ValueError, TypeError) as error:
-                    raise TypeError(
-                        f"Cannot interpret feed_dict key as Tensor: {error.args[0]}"
-                    ) from None
-                yield id(tensor), (tensor, _fed_array(tensor, value))
-
-    def _run(self, elements: Sequence[Any], feeds: dict[int, Any]) -> list[Any]:
-        key = (tuple(map(id, elements)), tuple(feeds), self.graph.edits)
-        function = self._functions.get(key)
-        if function is None:
-            if len(self._functions) >= _MAX_CACHED_RUNS:
-                self._functions.pop(next(iter(self._functions)), None)
-            outputs = [element for element in elements if not isinstance(element, Operation)]
-            targets = [element for element in elements if isinstance(element, Operation)]
-            inputs = [tensor for tensor, _ in feeds.values()]
-            function = self._functions[key] = Function("run", self.graph, inputs, outputs, targets)
-        outer, state.store = state.store, self._store
+    def _fed(self, key: Any) -> SymbolicTensor:
         try:
-            results = function.run([array for _, array in feeds.values()])
-        finally:
-            state.store = outer
-        return [value.copy() if value.ndim else value[()] for value in results]
+            return self.graph.as_graph_element(key, allow_operation=False)
+        except (KeyError, ValueError, TypeError) as error:
+            raise TypeError(f"Cannot interpret feed_dict key as Tensor: {error.args[0]}") from None
 
     def make_callable(
         self, fetches: Any, feed_list: Any = None, accept_options: bool = False
@@ -138,7 +170,7 @@ class Session:
         """Free the variables. The Session cannot run afterwards."""
         self._closed = True
         self._store.clear()
-        self._functions.clear()
+        self._calls.clear()
 
     @contextlib.contextmanager
     def as_default(self) -> Iterator[Session]:

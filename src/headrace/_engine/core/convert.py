@@ -189,7 +189,7 @@ def convert_to_tensor(
     value: Any, dtype: Any = None, dtype_hint: Any = None, name: str | None = None
 ) -> Tensor:
     """Convert to a tensor. `dtype` is required of the result; `dtype_hint` is only preferred."""
-    if dtype is not None:
+    if dtype is not None and type(dtype) is not DType:
         dtype = as_dtype(dtype)
     if isinstance(value, Tensor):
         tensor = value

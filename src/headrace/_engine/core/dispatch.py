@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from headrace._engine.core import errors
+from headrace._engine.core import errors, hooks
 from headrace._engine.core.origin import Origin, describe, located, without_our_frames
 from headrace._engine.core.signature import Attrs, DTypeMismatchError
 from headrace._engine.core.state import state
@@ -71,7 +71,8 @@ def apply_with_node(
         result = op.unrolling_rule.bind(attrs, origin)(*op.signature.group_inputs(inputs, attrs))
         return op.signature.flatten_outputs(result), None
     else:
-        outputs = _execute(op, inputs, attrs, origin)
+        results = hooks.run_op(op, [value_of(tensor) for tensor in inputs], attrs, origin)
+        outputs = list(map(EagerTensor, results, op.signature.output_dtypes(attrs)))
     # Recorders see the caller's own tensors, not what a function graph captured them as.
     for recorder in recorders:
         recorder.record(op, inputs, outputs, attrs)
@@ -89,16 +90,22 @@ def value_of(tensor: Any) -> np.ndarray:
     )
 
 
-def _execute(
-    op: OpDef, inputs: Sequence[Tensor], attrs: Attrs, origin: Origin | None
-) -> list[Tensor]:
-    values = [value_of(tensor) for tensor in inputs]
+def run_reference(
+    op: OpDef, attrs: Attrs, origin: Origin | None
+) -> Callable[..., list[np.ndarray]]:
+    """The NumPy kernel as a function of flat arrays that is silent, and raises clear errors."""
     try:
-        with np.errstate(all="ignore"):
-            results = op.bind_kernel(attrs, origin)(*values)
-    except Exception as error:
-        raise explain_failure(error, op, values, attrs, origin) from error.__cause__
-    return list(map(EagerTensor, results, op.signature.output_dtypes(attrs)))
+        kernel = np.errstate(all="ignore")(op.bind_kernel(attrs, origin))
+    except NotImplementedError as error:
+        raise located(error, op.name, origin) from None
+
+    def run(*values: np.ndarray) -> list[np.ndarray]:
+        try:
+            return kernel(*values)
+        except Exception as error:
+            raise explain_failure(error, op, values, attrs, origin) from error.__cause__
+
+    return run
 
 
 def explain_failure(

@@ -23,3 +23,10 @@ to_proto: Callable[..., Any]
 
 # Fills in a new variable from a VariableDef: `variable_from_proto(variable, proto, import_scope)`.
 variable_from_proto: Callable[..., None]
+
+# Runs one op eagerly: `run_op(op, arrays, attrs, origin)` gives the output arrays.
+run_op: Callable[..., list[np.ndarray]]
+
+# What the native dispatcher asks about an op, and about a kind of call that it has not seen.
+eager_traits: Callable[..., Any]
+eager_recipe: Callable[..., Any]

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from headrace import _native
 from headrace._engine.core import dispatch
 from headrace._engine.core.lookup import OPS
 from headrace._engine.core.origin import Origin
@@ -49,8 +50,11 @@ class Rule:
         return functools.partial(self.function, **chosen)
 
 
-class OpDef:
-    """An op type. Call it with its inputs in order and its attributes by name."""
+class OpDef(_native.OpCaller):
+    """An op type. Call it with its inputs in order, and its attributes and `name` by keyword.
+
+    A call returns a tensor, a list or a named tuple. With no output: the node, or None if eager.
+    """
 
     def __init__(self, name: str, signature: Signature, effect: Effect) -> None:
         self.name = name
@@ -112,8 +116,8 @@ class OpDef:
         """Convert values as a call would, to a flat list of tensors."""
         return dispatch.match_call(self, args, attrs, complete=False)[0]
 
-    def __call__(self, *args: Any, name: str | None = None, **attrs: Any) -> Any:
-        """Return a tensor, a list or a named tuple. With no output: the node, or None if eager."""
+    def _call(self, *args: Any, name: str | None = None, **attrs: Any) -> Any:
+        """The general path, for every call that the native base class cannot repeat."""
         return dispatch.call(self, args, attrs, name)
 
     @functools.cached_property

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from typing import Any
 
+from headrace import _native
 from headrace._engine.core import dtypes, errors, hooks
 from headrace._engine.core.convert import convert_to_tensor
 from headrace._engine.core.function import FuncGraph, Function
@@ -201,3 +202,4 @@ def _recreate(value: Tensor, name: str, options: dict[str, Any]) -> ResourceVari
 
 
 Variable._default_creator = ResourceVariable
+_native.connect_eager(state, hooks, EagerTensor, ResourceVariable, dtypes.DType)

@@ -204,9 +204,10 @@ class TensorShape:
         mine, theirs = self.sizes, as_shape(other).sizes
         if mine is None or theirs is None or mine == theirs:
             return True
-        return len(mine) == len(theirs) and all(
-            a is None or b is None or a == b for a, b in zip(mine, theirs, strict=True)
-        )
+        for a, b in zip(mine, theirs, strict=False):
+            if a != b and a is not None and b is not None:
+                return False
+        return len(mine) == len(theirs)
 
     def assert_is_compatible_with(self, other: Any) -> None:
         """Raise ValueError if no tensor could have both shapes."""

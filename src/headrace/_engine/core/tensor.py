@@ -17,6 +17,7 @@ from headrace._engine.core.shape import TensorShape, as_shape
 if TYPE_CHECKING:
     from headrace._engine.core.graph import Graph, Operation
 
+_new_object = object.__new__
 HOST_DEVICE = "/job:localhost/replica:0/task:0/device:CPU:0"
 
 
@@ -78,7 +79,9 @@ class EagerTensor(Tensor):
     @property
     def shape(self) -> TensorShape:  # type: ignore[override]
         """The shape, which is fully known."""
-        return TensorShape.of(self._value.shape)
+        shape = _new_object(TensorShape)  # This is `TensorShape.of`, without the cost of a call.
+        shape.sizes = self._value.shape
+        return shape
 
     def numpy(self) -> Any:
         """A copy of the value as a NumPy array, or as a scalar if the rank is 0."""

@@ -172,7 +172,9 @@ class Variable(Operators, Trackable, metaclass=VariableMeta):
 
     def _checked(self, value: Any) -> Tensor:
         tensor = convert_to_tensor(value, self.dtype)
-        if not self.shape.is_compatible_with(tensor.shape):
+        if tensor.shape.sizes != self.shape.sizes and not self.shape.is_compatible_with(
+            tensor.shape
+        ):
             raise ValueError(
                 f"Cannot assign value to variable {self.name!r}: Shape mismatch. The variable "
                 f"shape {self.shape}, and the assigned value shape {tensor.shape} are incompatible."

@@ -161,7 +161,7 @@ class ConcreteFunction(Trackable):
         """Call with the argument tensors in flat order, which the caller has checked."""
         inputs = [*tensors, *self.captured_inputs]
         if state.graph is None and not state.recorders:
-            results = self.function.run([value_of(tensor) for tensor in inputs])
+            results = self.function.run([*map(value_of, inputs)])
             return self._nested(list(map(EagerTensor, results, self._output_dtypes)))
         # Inlining lets graphs and tapes see every op, so calls need no gradient rule.
         for variable in self.variables:

@@ -29,6 +29,7 @@ from headrace._engine.transforms.concrete_function import (
 )
 
 _RETRACES_BEFORE_WARNING = 5
+_MAX_PLAIN_CALLS = 1024
 
 
 class PolymorphicFunction(Trackable):
@@ -63,6 +64,7 @@ class PolymorphicFunction(Trackable):
 
     def _reset(self) -> None:
         self._traces: dict[Hashable, ConcreteFunction] = {}
+        self._plain_calls: dict[Hashable, ConcreteFunction] = {}  # A short cut to the traces.
         self._watched: dict[Hashable, list[Any]] = {}
         self._methods: dict[int, tuple[Any, PolymorphicFunction]] = {}
         self._created_variables: list[Any] = []
@@ -70,7 +72,7 @@ class PolymorphicFunction(Trackable):
         self._lock = threading.RLock()
 
     def __getstate__(self) -> dict[str, Any]:
-        caches = ("_traces", "_watched", "_methods", "_lock", "_signature")
+        caches = ("_traces", "_plain_calls", "_watched", "_methods", "_lock", "_signature")
         return {key: value for key, value in vars(self).items() if key not in caches}
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
@@ -118,16 +120,17 @@ class PolymorphicFunction(Trackable):
         covered = self.input_signature or ()
         return (*covered, *arguments[0][len(covered) :]), arguments[1]
 
-    def _lookup(self, arguments: Arguments, will_call: bool) -> ConcreteFunction:
+    def _lookup(self, arguments: Arguments) -> tuple[ConcreteFunction, ConcreteFunction]:
+        """The trace for this call, and the one for later calls."""
         watched: list[Any] = []
         graph = outermost_graph()
         key = keys.trace_key((arguments, graph, state.trace_context), watched.append)
         concrete = self._traces.get(key)
         if concrete is not None:
-            return concrete
+            return concrete, concrete
         with self._lock:
             if key in self._traces:
-                return self._traces[key]
+                return self._traces[key], self._traces[key]
             specs = (
                 tuple(map(keys.specs_of, arguments[0])),
                 {k: keys.specs_of(v) for k, v in arguments[1].items()},
@@ -140,10 +143,9 @@ class PolymorphicFunction(Trackable):
                     keys.on_death(each, lambda: (traces.pop(key, None), watchers.pop(key, None)))
                     for each in watched
                 ]
-        return first if will_call else concrete
+        return first, concrete
 
     def _trace_or_reuse(self, specs: Arguments) -> tuple[ConcreteFunction, ConcreteFunction]:
-        """The trace for this call, and the one for later calls."""
         for known in list(self._traces.values()) if self._reduce_retracing else ():
             general = keys.generalized(known.structured_input_signature, specs)
             if general is not None and known.graph.outer_graph is state.graph:
@@ -207,8 +209,18 @@ class PolymorphicFunction(Trackable):
         if settings.run_functions_eagerly:
             return self.python_function(*args, **kwargs)
         try:
+            key, tensors = (None, []) if kwargs else keys.plain_call(args)
+            concrete = self._plain_calls.get(key)
+            if concrete is not None:
+                return concrete.call_flat(tensors)
             arguments = self._bind(args, kwargs)
-            return self._lookup(self._typed(arguments), True).call_flat(tensors_of(arguments))
+            first, later = self._lookup(self._typed(arguments))
+            bound = tensors_of(arguments)
+            if key is not None and len(bound) == len(tensors):
+                if len(self._plain_calls) >= _MAX_PLAIN_CALLS:
+                    self._plain_calls.clear()
+                self._plain_calls[key] = later
+            return first.call_flat(bound)
         except Exception as error:
             without_our_frames(error)
             raise
@@ -217,7 +229,7 @@ class PolymorphicFunction(Trackable):
         """The trace for these arguments, which may be TensorSpecs."""
         if self.input_signature is not None and not args and not kwargs:
             args = self.input_signature
-        return self._lookup(self._typed(self._bind(args, kwargs)), False)
+        return self._lookup(self._typed(self._bind(args, kwargs)))[1]
 
     def experimental_get_tracing_count(self) -> int:
         """How often the Python function has been traced."""

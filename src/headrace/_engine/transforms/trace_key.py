@@ -11,6 +11,7 @@ import numpy as np
 from headrace._engine.core import nest
 from headrace._engine.core.composite import CompositeTensor, TypeSpec
 from headrace._engine.core.convert import convert_to_tensor
+from headrace._engine.core.state import state
 from headrace._engine.core.tensor import EagerTensor, Tensor, TensorSpec
 
 _BY_VALUE = (type(None), bool, int, str, bytes)
@@ -65,6 +66,27 @@ def trace_key(value: Any, watch: Callable[[Any], object]) -> Any:
         watch(value)
         return cls, id(value)
     return cls, value
+
+
+def plain_call(args: tuple[Any, ...]) -> tuple[Any, list[Tensor]]:
+    """A quick key, and the tensors, of an eager call with only tensors and constants.
+
+    The key is None for any other call.
+    """
+    if state.graph is not None:
+        return None, []
+    key: list[Any] = [state.trace_context]
+    tensors: list[Tensor] = []
+    for arg in args:
+        cls = type(arg)
+        if cls is EagerTensor and arg.contents is None:
+            key += arg.dtype.name, arg._value.shape
+            tensors.append(arg)
+        elif cls in _BY_VALUE:
+            key += cls, arg
+        else:
+            return None, []
+    return tuple(key), tensors
 
 
 def on_death(value: Any, callback: Callable[[], object]) -> Any:
