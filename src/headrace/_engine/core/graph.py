@@ -140,7 +140,8 @@ class Graph:
     @contextlib.contextmanager
     def _entered(self) -> Iterator[Graph]:
         # A tape follows the ops of one graph only.
-        recorders = state.recorders if state.graph is self else ()
+        same = state.graph is self
+        recorders = tuple([r for r in state.recorders if same or hasattr(r, "follows_into_graphs")])
         with override(state, graph=self, recorders=recorders):
             yield self
 

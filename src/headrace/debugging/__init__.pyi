@@ -1,0 +1,2 @@
+from ._assertions import *
+from ._switches import *
