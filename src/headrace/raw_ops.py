@@ -9,6 +9,20 @@ from headrace import _lazy
 from headrace._engine.core import lookup as _lookup
 
 
+# Where TensorFlow's Python keyword differs from the name in the op's definition.
+_RENAMED = {
+    "ExpandDims": {"axis": "dim"},
+    "Select": {"x": "t", "y": "e"},
+    "Split": {"axis": "split_dim"},
+    "SplitV": {"axis": "split_dim"},
+    "Squeeze": {"axis": "squeeze_dims"},
+    "Where": {"condition": "input"},
+} | {
+    op_type: {"axis": "reduction_indices"}
+    for op_type in ("All", "Any", "EuclideanNorm", "Max", "Mean", "Min", "Prod", "Sum")
+}
+
+
 def _python_name(name: str) -> str:
     return f"{name}_" if _keyword.iskeyword(name) else name
 
@@ -20,6 +34,7 @@ def __getattr__(op_type: str) -> _Any:
     names = [_python_name(arg.name) for arg in op.signature.inputs]
 
     def function(**kwargs: _Any) -> _Any:
+        kwargs = {_RENAMED.get(op_type, {}).get(key, key): item for key, item in kwargs.items()}
         missing = [name for name in names if name not in kwargs]
         if missing:
             raise TypeError(f"{op_type} is missing the inputs {missing}.")

@@ -8,6 +8,12 @@ import ml_dtypes
 import numpy as np
 
 bfloat16 = ml_dtypes.bfloat16
+# Where the keyword of `tf.raw_ops` differs from the name in the op's definition.
+TO_AXIS = {"reduction_indices": "axis", "squeeze_dims": "axis"}
+KEYWORDS = {"Select": {"t": "x", "e": "y"}, "Where": {"input": "condition"}}
+KEYWORDS |= {"ExpandDims": {"dim": "axis"}} | {
+    op: {"split_dim": "axis"} for op in ("Split", "SplitV")
+}
 
 
 def _generator(*key):
@@ -61,7 +67,9 @@ class OpCase:
 
     def apply(self, tf, names, inputs=None):
         given = dict(zip(names, self.inputs if inputs is None else inputs, strict=True))
-        return getattr(tf.raw_ops, self.op)(**given, **self.attrs)
+        renamed = KEYWORDS.get(self.op, {})
+        keywords = {renamed.get(k, TO_AXIS.get(k, k)): v for k, v in (given | self.attrs).items()}
+        return getattr(tf.raw_ops, self.op)(**keywords)
 
     def __str__(self):
         return self.id

@@ -7,7 +7,7 @@ import sys
 from typing import Any
 
 from headrace._api.callbacks import numpy_function, py_function
-from headrace._engine.core import nest
+from headrace._engine.core import dtypes, nest
 from headrace._engine.core.convert import is_tensor
 from headrace._engine.core.lookup import raw
 from headrace.debugging._assertions import (
@@ -69,9 +69,11 @@ def print(
         for x in inputs
     ]
     tensors = [leaf for leaf in nest.flatten(inputs, expand_composites=True) if is_tensor(leaf)]
-    text = raw.StringFormat(
-        tensors, template=sep.join(texts), placeholder=_HOLE, summarize=summarize
-    )
+    template = sep.join(texts)
+    if template == _HOLE and tensors[0].dtype is dtypes.string and tensors[0].shape.rank == 0:
+        text = tensors[0]  # A lone string is printed without quotes.
+    else:
+        text = raw.StringFormat(tensors, template=template, placeholder=_HOLE, summarize=summarize)
     return raw.PrintV2(text, output_stream=output_stream, end=end, name=name)
 
 

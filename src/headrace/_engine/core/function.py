@@ -109,7 +109,7 @@ def _dependencies_first(
 class FuncGraph(Graph):
     """The graph of a function being traced. Tensors from outside become extra inputs."""
 
-    building_function = True
+    building_function = keeps_program_order = True
 
     def __init__(self, name: str, captures_any_graph: bool = False) -> None:
         super().__init__()

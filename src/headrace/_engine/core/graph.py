@@ -119,6 +119,7 @@ class Graph:
     """Nodes in the order of their creation, with names and collections."""
 
     building_function = False
+    keeps_program_order = False  # Whether all effects run, in order, without edges that say so.
     outer_graph: Graph | None = None
 
     def __init__(self) -> None:
@@ -305,6 +306,11 @@ class Graph:
     def as_graph_def(self, from_version: int | None = None, add_shapes: bool = False) -> Any:
         """This graph as a GraphDef. `from_version` is a hint: the whole graph is returned."""
         return hooks.to_proto("graph_def", self, add_shapes=add_shapes)
+
+    @property
+    def graph_def_versions(self) -> Any:
+        """The VersionDef that `as_graph_def` writes."""
+        return Graph().as_graph_def().versions
 
     @property
     def collections(self) -> list[Any]:

@@ -47,7 +47,7 @@ def add(x: Any, y: Any, dtype: DType, name: str | None) -> Tensor:
 def true_divide(x: Any, y: Any, dtype: DType, name: str | None) -> Tensor:
     """`x / y`, which gives floats for integers."""
     if dtype.is_integer:
-        x, y = raw.RealDiv.convert_inputs((x, y), {})
+        x, y = raw.Mul.convert_inputs((x, y), {})
         wide = dtypes.float32 if dtype.size <= 2 else dtypes.float64
         x, y = raw.Cast(x, DstT=wide), raw.Cast(y, DstT=wide)
     return raw.RealDiv(x, y, name=name)

@@ -29,7 +29,7 @@ def replay_with_effects(
     graph = state.graph
     copies = _Copies(function, args)
     # A Session runs only what edges ask for, so there program order must become edges.
-    needs_edges = graph is not None and not graph.building_function
+    needs_edges = graph is not None and not graph.keeps_program_order
     last_effect = None
     for node in function.nodes:
         if needs_edges and node.effect:

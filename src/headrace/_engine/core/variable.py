@@ -264,7 +264,7 @@ class Variable(Operators, Trackable, metaclass=VariableMeta):
     @property
     def op(self) -> Operation:
         """The node that makes the handle, in a graph."""
-        return self.handle.op
+        return getattr(self, "_ref", self.handle).op  # An imported variable may be a reference.
 
     def eval(self, session: Any = None) -> Any:
         """Read the value in `session`, or else in the default Session."""

@@ -44,7 +44,7 @@ def _elements(array: np.ndarray, quoted: bool) -> list[str]:
 def _nested_text(array: np.ndarray, summarize: int, depth: int = 0) -> str:
     """An array as `tf.print` shows it, with `summarize` items at each end of each axis."""
     if array.ndim == 0:
-        return _elements(array, quoted=False)[0]
+        return _elements(array, quoted=True)[0]
     cut = 0 <= 2 * summarize < len(array)
     kept = np.concatenate([array[:summarize], array[len(array) - summarize :]]) if cut else array
     rows = (

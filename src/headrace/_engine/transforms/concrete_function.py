@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from headrace._engine.core import nest
+from headrace._engine.core import hooks, nest
 from headrace._engine.core.composite import CompositeTensor, TypeSpec
 from headrace._engine.core.convert import convert_to_tensor, convert_to_tensor_or_composite
 from headrace._engine.core.dispatch import value_of
@@ -19,6 +19,7 @@ from headrace._engine.core.scopes import op_scope
 from headrace._engine.core.state import state
 from headrace._engine.core.tensor import EagerTensor, Tensor, TensorSpec
 from headrace._engine.core.trackable import Trackable
+from headrace._engine.transforms import legacy
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
@@ -109,6 +110,11 @@ class ConcreteFunction(Trackable):
     trainable_variables = property(lambda self: tuple(v for v in self.variables if v.trainable))
 
     @property
+    def function_def(self) -> Any:
+        """The function as a FunctionDef."""
+        return hooks.to_proto("function_def", self.function)
+
+    @property
     def output_shapes(self) -> Any:
         """The static shape of each output."""
         return nest.map_structure(lambda x: getattr(x, "shape", None), self.structured_outputs)
@@ -167,7 +173,7 @@ class ConcreteFunction(Trackable):
         for variable in self.variables:
             variable._accessed()
         with op_scope(None, safe_name(getattr(self.graph, "name", "function"))):
-            outputs, effects = replay_with_effects(self.function, inputs)
+            outputs, effects = replay_with_effects(legacy.replayable(self.function), inputs)
         return effects if self.structured_outputs is None else self._nested(outputs)
 
     def _nested(self, outputs: list[Tensor]) -> Any:

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from headrace._engine.core.convert import convert_to_tensor
-from headrace._engine.core.function import FuncGraph, Function
+from headrace._engine.core.function import FuncGraph
 from headrace._engine.core.scopes import name_scope
 from headrace._engine.core.state import state
 from headrace._engine.core.tensor import Tensor
+from headrace._engine.transforms import legacy
 from headrace._engine.transforms.backprop import (
     UnconnectedGradients,
     backprop,
@@ -28,14 +29,14 @@ def graph_backprop(
     if not targets:
         return [None] * len(sources)
     graph = targets[0].graph
-    nodes = Function("forward", graph, [], targets).nodes
-    records = [(node.definition, node.inputs, node.outputs, node.attrs) for node in nodes]
 
     def inside(tensor: Tensor) -> Tensor:
         captured = isinstance(graph, FuncGraph) and id(tensor) in graph._captures
         return graph.capture(tensor) if captured else tensor
 
-    return backprop(records, targets, seeds, [*map(inside, sources)], [*map(inside, stops)])
+    sources = [*map(inside, sources)]
+    records = legacy.gradient_records(targets, sources)
+    return backprop(records, targets, seeds, sources, [*map(inside, stops)])
 
 
 def _as_list(value: Any) -> list[Any]:
