@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <cstring>
+#include <utility>
 
 #define HEADRACE_INLINE inline __attribute__((always_inline))
 
@@ -117,15 +118,25 @@ HEADRACE_INLINE V max_or_nan(V a, V b) {
   return a != a ? a : max(a, b);
 }
 
+// Lanes `First` and on, as a shorter vector.
+template <class T, int First, class V, int... Lane>
+HEADRACE_INLINE Vec<T, sizeof...(Lane)> part(V value, std::integer_sequence<int, Lane...>) {
+#if __has_builtin(__builtin_shufflevector)
+  return __builtin_shufflevector(value, value, (First + Lane)...);
+#else
+  return Vec<T, sizeof...(Lane)>{value[First + Lane]...};
+#endif
+}
+
 // Combines all lanes pairwise. `combine` must take vectors of any length, and scalars.
 template <class T, int Lanes = kLanes<T>, class F>
 HEADRACE_INLINE T fold_lanes(Vec<T, Lanes> value, F combine) {
   if constexpr (Lanes == 2) {
     return combine(T{value[0]}, T{value[1]});
   } else {
-    Vec<T, Lanes / 2> halves[2];
-    __builtin_memcpy(halves, &value, sizeof value);
-    return fold_lanes<T, Lanes / 2>(combine(halves[0], halves[1]), combine);
+    constexpr std::make_integer_sequence<int, Lanes / 2> half;
+    const auto folded = combine(part<T, 0>(value, half), part<T, Lanes / 2>(value, half));
+    return fold_lanes<T, Lanes / 2>(folded, combine);
   }
 }
 

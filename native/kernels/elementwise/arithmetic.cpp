@@ -1,0 +1,192 @@
+// Loops for arithmetic, comparisons, selection and casts.
+#include <type_traits>
+
+#include "bytes.h"
+#include "loops.h"
+
+namespace headrace::HEADRACE_ISA {
+namespace {
+
+template <class T>
+using IntegerLike = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
+
+// The product is rounded before the sum, as it is when the two ops run apart.
+template <class V>
+HEADRACE_INLINE V rounded(V value) {
+#if defined(__x86_64__)
+  asm("" : "+v"(value));
+#elif defined(__aarch64__)
+  asm("" : "+w"(value));
+#else
+  asm("" : "+m"(value));
+#endif
+  return value;
+}
+
+HEADRACE_OPERATION(Copy, a);
+HEADRACE_OPERATION(Add, a + b);
+HEADRACE_OPERATION(Subtract, a - b);
+HEADRACE_OPERATION(Multiply, a* b);
+HEADRACE_OPERATION(MultiplyAdd, rounded(a* b) + c);
+HEADRACE_OPERATION(Divide, a / b);
+HEADRACE_OPERATION(Minimum, min_or_nan(a, b));
+HEADRACE_OPERATION(Maximum, max_or_nan(a, b));
+HEADRACE_OPERATION(Negate, -a);
+HEADRACE_OPERATION(Magnitude, a < 0 ? -a : a);
+HEADRACE_OPERATION(ClearSign, (a << 1) >> 1);
+HEADRACE_OPERATION(Gate, a*(b > 0 ? V{} + 1 : V{}));
+HEADRACE_OPERATION(And, a& b);
+HEADRACE_OPERATION(Or, a | b);
+HEADRACE_OPERATION(Xor, a ^ b);
+HEADRACE_OPERATION(Less, a < b);
+HEADRACE_OPERATION(LessEqual, a <= b);
+HEADRACE_OPERATION(Equal, a == b);
+HEADRACE_OPERATION(NotEqual, a != b);
+HEADRACE_OPERATION(IsTrue, a != 0);
+
+template <class T, class Op>
+int compare(char* out, const char* a, const char* b, const char*, int64_t count, int64_t uniform) {
+  constexpr int lanes = kLoopLanes<T>;
+  Operand<T, lanes> x(a, uniform & 1), y(b, uniform & 2);
+  for (int64_t i = 0; i < count; i += lanes) {
+    const auto first = x.next();
+    const auto mask = Op::apply(first, std::is_same_v<Op, IsTrue> ? first : y.next());
+    if constexpr (sizeof(T) == 1) {
+      put(out, mask & 1);
+    } else {
+      put_truths(out, mask);
+    }
+  }
+  return 0;
+}
+
+template <class T>
+int select(char* out, const char* a, const char* b, const char* c, int64_t count, int64_t uniform) {
+  constexpr int lanes = kLoopLanes<T>;
+  Operand<uint8_t, lanes> condition(a, uniform & 1);
+  Operand<T, lanes> x(b, uniform & 2), y(c, uniform & 4);
+  for (int64_t i = 0; i < count; i += lanes) {
+    const auto yes = x.next(), no = y.next();
+    if constexpr (sizeof(T) == 1) {
+      put(out, condition.next() != 0 ? yes : no);
+    } else {
+      put(out, widen_bytes<T>(condition.next()) != 0 ? yes : no);
+    }
+  }
+  return 0;
+}
+
+template <class From, class To>
+int convert(char* out, const char* a, const char*, const char*, int64_t count, int64_t uniform) {
+  constexpr int lanes = sizeof(From) > sizeof(To) ? kLanes<From> : kLanes<To>;
+  using Result = Vec<To, lanes>;
+  Operand<From, lanes> x(a, uniform & 1);
+  for (int64_t i = 0; i < count; i += lanes) {
+    if constexpr (sizeof(From) == 1) {
+      put(out, __builtin_convertvector(widen_bytes<IntegerLike<To>>(x.next()), Result));
+    } else {
+      put(out, __builtin_convertvector(x.next(), Result));
+    }
+  }
+  return 0;
+}
+
+inline float modulo(float a, float b) { return __builtin_fmodf(a, b); }
+inline double modulo(double a, double b) { return __builtin_fmod(a, b); }
+
+// No SIMD unit divides integers. The smallest integer divided by -1 wraps, and must not trap.
+template <class T, Primitive Kind>
+int divide(char* out, const char* a, const char* b, const char*, int64_t count, int64_t uniform) {
+  Operand<T, 1> dividends(a, uniform & 1), divisors(b, uniform & 2);
+  for (int64_t i = 0; i < count; ++i) {
+    const T x = dividends.next(), y = divisors.next();
+    T quotient = 0, rest = 0;
+    if constexpr (std::is_integral_v<T>) {
+      if (y == 0) return 1;
+      quotient = y == -1 ? static_cast<T>(0 - static_cast<uint64_t>(x)) : x / y;
+      rest = y == -1 ? 0 : x % y;
+    } else {
+      rest = modulo(x, y);
+    }
+    if (Kind == kFloorDivide || Kind == kFloorMod) {
+      if (rest != 0 && (rest < 0) != (y < 0)) quotient -= 1, rest += y;
+      if (rest == 0) rest = y < 0 ? -T{} : T{};
+    }
+    put(out, Kind == kDivide || Kind == kFloorDivide ? quotient : rest);
+  }
+  return 0;
+}
+
+// Passes indices on, and fails unless they are below the second operand.
+template <class T>
+int checked_index(char* out, const char* a, const char* b, const char*, int64_t count,
+                  int64_t uniform) {
+  Operand<T, 1> indices(a, uniform & 1), limits(b, uniform & 2);
+  for (int64_t i = 0; i < count; ++i) {
+    const T index = indices.next();
+    if (index < 0 || index >= limits.next()) return 1;
+    put(out, index);
+  }
+  return 0;
+}
+
+template <class T>
+constexpr void add_loops(LoopTable& table, Type type) {
+  const auto set = [&](Primitive primitive, Loop loop) { table.of[primitive * kTypes + type] = loop; };
+  using Bits = std::conditional_t<sizeof(T) == 1, uint8_t, std::make_unsigned_t<IntegerLike<T>>>;
+  set(kCopy, map<Bits, Copy, 1>);
+  set(kEqual, compare<T, Equal>);
+  set(kNotEqual, compare<T, NotEqual>);
+  set(kToBool, compare<T, IsTrue>);
+  set(kToFloat32, convert<T, float>);
+  set(kToFloat64, convert<T, double>);
+  set(kToInt32, convert<T, int32_t>);
+  set(kToInt64, convert<T, int64_t>);
+  set(kSelect, select<std::conditional_t<sizeof(T) == 1, uint8_t, IntegerLike<T>>>);
+  if constexpr (std::is_integral_v<T>) {
+    set(kAnd, map<Bits, And, 2>);
+    set(kOr, map<Bits, Or, 2>);
+    set(kXor, map<Bits, Xor, 2>);
+  }
+  if constexpr (sizeof(T) > 1) {
+    using Wrapping = std::conditional_t<std::is_integral_v<T>, Bits, T>;
+    set(kAdd, map<Wrapping, Add, 2>);
+    set(kSubtract, map<Wrapping, Subtract, 2>);
+    set(kMultiply, map<Wrapping, Multiply, 2>);
+    set(kNegate, map<Wrapping, Negate, 1>);
+    set(kMinimum, map<T, Minimum, 2>);
+    set(kMaximum, map<T, Maximum, 2>);
+    set(kLess, compare<T, Less>);
+    set(kLessEqual, compare<T, LessEqual>);
+    set(kRemainder, divide<T, kRemainder>);
+    set(kFloorMod, divide<T, kFloorMod>);
+    if constexpr (std::is_integral_v<T>) {
+      set(kAbsolute, map<T, Magnitude, 1>);
+      set(kDivide, divide<T, kDivide>);
+      set(kFloorDivide, divide<T, kFloorDivide>);
+      set(kCheckedIndex, checked_index<T>);
+    } else {
+      set(kAbsolute, map<Bits, ClearSign, 1>);
+      set(kDivide, map<T, Divide, 2>);
+      set(kGate, map<T, Gate, 2>);
+      set(kMultiplyAdd, map<T, MultiplyAdd, 3>);
+    }
+  }
+}
+
+constexpr LoopTable make_table() {
+  LoopTable table{};
+  add_loops<float>(table, kFloat32);
+  add_loops<double>(table, kFloat64);
+  add_loops<int32_t>(table, kInt32);
+  add_loops<int64_t>(table, kInt64);
+  add_loops<uint8_t>(table, kByte);
+  return table;
+}
+
+}  // namespace
+
+// A constant, so that loading the module runs no code of an instruction set that may be missing.
+constexpr LoopTable kArithmeticLoops = make_table();
+
+}  // namespace headrace::HEADRACE_ISA
