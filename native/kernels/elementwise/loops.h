@@ -74,7 +74,7 @@ constexpr int kLoopLanes = sizeof(T) == 1 ? kGranule : kLanes<T>;
 #define HEADRACE_OPERATION(Name, ...)                                                     \
   struct Name {                                                                           \
     template <class V>                                                                    \
-    static HEADRACE_INLINE auto apply(V a, [[maybe_unused]] V b = {}, [[maybe_unused]] V c = {}) { \
+    static HEADRACE_INLINE auto apply(V a, [[maybe_unused]] V b = V(), [[maybe_unused]] V c = V()) { \
       return __VA_ARGS__;                                                                 \
     }                                                                                     \
   }

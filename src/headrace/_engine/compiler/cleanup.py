@@ -13,7 +13,7 @@ from headrace._engine.compiler.folding import folded, holds_plain_values, work_k
 from headrace._engine.compiler.rewrite import Rewriter
 from headrace._engine.compiler.simplify import SIMPLIFY
 from headrace._engine.core import dtypes
-from headrace._engine.core.function import Function
+from headrace._engine.core.function import FuncGraph, Function
 from headrace._engine.core.graph import Operation
 from headrace._engine.core.lookup import raw
 from headrace._engine.core.registry import Effect
@@ -70,6 +70,27 @@ def _passed_through(tensor: SymbolicTensor) -> SymbolicTensor:
     return tensor
 
 
+def _unrolled(node: Operation, inputs: list[SymbolicTensor]) -> Function | None:
+    """An op such as ResourceApplyAdam as the simpler ops that it consists of, which can fuse."""
+    op, attrs, graph = node.definition, node.attrs, FuncGraph(node.type)
+    if op.unrolling_rule is None or node.functions() or attrs.get("use_locking"):
+        return None
+    if not all((x.contents or x).shape.is_fully_defined() for x in inputs):
+        return None  # Only the op itself would refuse shapes that broadcast.
+    with graph.as_default():
+        args = op.signature.group_inputs(list(map(graph.add_argument, inputs)), attrs)
+        try:
+            if op.shape_rule is not None:
+                op.shape_rule.bind(attrs)(*args)
+            outputs = op.unrolling_rule.bind(attrs, node.origin)(*args)
+        except ValueError:
+            return None
+        function = graph.finish(op.signature.flatten_outputs(outputs))
+    for step in function.nodes:
+        step.origin = node.origin
+    return None if graph.captures else function
+
+
 class _Cleaner(Rewriter):
     """It keeps no exact count of uses, so its rules must not ask for one."""
 
@@ -113,6 +134,9 @@ class _Cleaner(Rewriter):
             return self._loop(node, inputs)
         if kind in _UPDATES and self._is_optimizer_step(*inputs):
             return self._update(node, *inputs)
+        steps = _unrolled(node, inputs) if node.definition.unrolling_rule else None
+        if steps is not None:
+            return self._inline(steps, inputs)
         shareable = inputs and node.outputs and all(map(holds_plain_values, node.outputs))
         if not shareable or has_effect(node):
             return self._copy(node, inputs, node.attrs).outputs

@@ -98,12 +98,13 @@ class Copy:
         self.old_uses.update(map(id, source.outputs))
         # Nodes that only a target or a control edge asks for still run, since they may fail.
         asked = {control for node in source.nodes for control in node.control_inputs}
-        self._unread = {
-            node: None
+        self._unread = [
+            node
             for node in sorted(asked.union(source.targets), key=lambda node: node.index)
             if node.outputs and not any(self.old_uses[id(x)] for x in node.outputs)
-        }
+        ]
         self.old_uses.update(id(node.outputs[0]) for node in self._unread)
+        self.results = source.outputs + [node.outputs[0] for node in self._unread]
         self.inputs = [self.graph.add_argument(x, x.op.name) for x in source.inputs]
         for old, new in zip(source.inputs, self.inputs, strict=True):
             set_identity(new, identity_of(old))

@@ -64,7 +64,19 @@ minimum, maximum = _primitive("minimum"), _primitive("maximum")
 exp, expm1, log, log1p = map(_primitive, ["exp", "expm1", "log", "log1p"])
 sqrt, floor, sigmoid = map(_primitive, ["sqrt", "floor", "sigmoid"])
 
-for _name in ("Sqrt", "Exp", "Expm1", "Log", "Log1p", "Tanh", "Sigmoid", "Erf", "Erfc", "Sin", "Cos"):
+for _name in (
+    "Sqrt",
+    "Exp",
+    "Expm1",
+    "Log",
+    "Log1p",
+    "Tanh",
+    "Sigmoid",
+    "Erf",
+    "Erfc",
+    "Sin",
+    "Cos",
+):
     expands(_name)(_primitive(_name.lower()))
 
 expands("Add AddV2", NUMBERS)(operator.add)
@@ -155,7 +167,9 @@ def _add_n(*terms: Value) -> Value:
 @expands("Select", TYPES)
 def _select(condition: Value, x: Value, y: Value) -> Value:
     require(x.shape == y.shape and condition.shape in ((), x.shape[:1], x.shape))
-    return where(condition.reshape(*condition.shape, *[1] * len(x.shape[len(condition.shape) :])), x, y)
+    return where(
+        condition.reshape(*condition.shape, *[1] * len(x.shape[len(condition.shape) :])), x, y
+    )
 
 
 @expands("Cast", TYPES | {dtypes.uint8})

@@ -24,7 +24,9 @@ _PRIMITIVES = """
 """
 _REDUCTIONS = "sum product least greatest"
 _OPCODES = {
-    name: 5 * index for text in (_PRIMITIVES, _REDUCTIONS) for index, name in enumerate(text.split())
+    name: 5 * index
+    for text in (_PRIMITIVES, _REDUCTIONS)
+    for index, name in enumerate(text.split())
 }
 _IMMEDIATE, _UNIFORM, _DENSE, _STRIDED = range(4)
 _MAP, _REDUCE_ROWS, _REDUCE_COLUMNS, _EXPAND = range(4)
@@ -52,7 +54,7 @@ def _opcode(name: str, last_operand: Any) -> int:
 def reduce_buffer(b: Builder, x: Buffer, kind: str, outer: int, length: int, inner: int) -> Buffer:
     """Reduce the middle axis. Long ones go in stages, for accuracy and to share the work."""
     while length > 1:
-        chunk = min(length, 1 << 15 if inner == 1 else max(256, min(2048, (1 << 15) // inner)))
+        chunk = min(length, 1 << 15 if inner == 1 else 256)
         chunks = -(-length // chunk)
         result = b.allocate([outer * chunks * inner], x.dtype)
         params = [_opcode(kind, x), x.dtype.size, outer, length, inner, chunk]
@@ -65,7 +67,9 @@ def emit_scalars(
     b: Builder, work: Pass, buffers: dict[Node, Buffer], wanted: Collection[Node]
 ) -> None:
     """Emit a pass whose nodes all have one element, and add its results to `buffers`."""
-    outside = dict.fromkeys(arg for node in work.nodes for arg in node.args if arg not in work.nodes)
+    outside = dict.fromkeys(
+        arg for node in work.nodes for arg in node.args if arg not in work.nodes
+    )
     constants = [node for node in outside if node.op == "constant"]
     inputs = [node for node in outside if node.op != "constant"]
     outputs = [node for node in work.nodes if node in wanted]
@@ -131,7 +135,9 @@ class RegisterProgram:
         elif source is node:
             kind, key = _DENSE, node
         else:
-            kind, key = (_UNIFORM, (source,)) if source.size == 1 else (_STRIDED, (source, node.detail))
+            kind, key = (
+                (_UNIFORM, (source,)) if source.size == 1 else (_STRIDED, (source, node.detail))
+            )
         if key not in self._operands:
             self._operands[key] = node
             if kind is None:
@@ -158,7 +164,9 @@ class RegisterProgram:
         for index, step in enumerate(self.steps):
             dead = [x for x in dict.fromkeys(step.operands) if self.last_step[x] == index]
             dead = [x for x in dead if slots[x] >= fixed]
-            overwrites = step.kind == _MAP and all(x.dtype.size >= step.out.dtype.size for x in dead)
+            overwrites = step.kind == _MAP and all(
+                x.dtype.size >= step.out.dtype.size for x in dead
+            )
             free += [slots[x] for x in dead if overwrites]
             if step.out not in slots:
                 slots[step.out], count = (free.pop(), count) if free else (count, count + 1)
@@ -182,7 +190,7 @@ class RegisterProgram:
         tasks = cost // _TASK_COST
         if any(node.size > 1 for node in self.work.totals):
             # Few enough for their partial results to be small, and short enough to be accurate.
-            tasks = max(min(tasks, self.rows // 32), self.rows // 4096)
+            tasks = max(min(tasks, self.rows // 32), self.rows // 1024)
         tasks = max(1, tasks + tasks % 2 * (tasks > 1))
         return -(-self.rows // (tasks * tile_rows)) * tile_rows
 
@@ -203,21 +211,32 @@ class RegisterProgram:
             size, source = node.dtype.size, source_of(node)
             params += kind, _bits(source) if kind == _IMMEDIATE else len(reads), size
             params += node.size // rows, self.last_step[node]
-            params += (_period(node), len(node.detail), len(axes) // 3) if kind == _STRIDED else (0, 0, 0)
+            params += (
+                (_period(node), len(node.detail), len(axes) // 3) if kind == _STRIDED else (0, 0, 0)
+            )
             if kind != _IMMEDIATE:
                 reads.append(buffers[source])
             after = node.size
             for length, stride in node.detail if kind == _STRIDED else ():
                 after //= length
                 axes += length, stride * size, after * size
-        writes = [b.allocate([x.size * (tasks if x in totals else 1)], x.dtype) for x in self.outputs]
+        writes = [
+            b.allocate([x.size * (tasks if x in totals else 1)], x.dtype) for x in self.outputs
+        ]
         written = {step.out: index for index, step in enumerate(self.steps)}
         for index, node in enumerate(self.outputs, len(reads)):
             params += index, node.dtype.size, node.size // rows, written[node]
             params.append(node.size if node in totals else 0)
         for step in self.steps:
             operands = [slots[x] for x in step.operands * 3][:3]
-            params += step.kind, step.opcode, slots[step.out], *operands, step.size // rows, step.extra
+            params += (
+                step.kind,
+                step.opcode,
+                slots[step.out],
+                *operands,
+                step.size // rows,
+                step.extra,
+            )
         b.emit("elementwise", params + axes, reads, writes, self._works_in_place(writes))
         for node, buffer in zip(self.outputs, writes, strict=True):
             if node in totals:

@@ -73,7 +73,9 @@ class _Divider:
         if node.op == "reduce":
             _, outer, length, inner = node.detail
             before = self.open.get(node.args[0])
-            is_row = length <= _LONGEST_ONLY_ROW and not (before and before.grid not in (None, (1, length)))
+            is_row = length <= _LONGEST_ONLY_ROW and not (
+                before and before.grid not in (None, (1, length))
+            )
             if inner == 1 and (is_row if outer == 1 else length <= _WIDEST_ROW):
                 grid = outer, length
             elif outer == 1 and inner <= _WIDEST_COLUMNS and before is not None:
