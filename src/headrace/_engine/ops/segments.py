@@ -10,7 +10,6 @@ import numpy as np
 from headrace._engine.core import dtypes
 from headrace._engine.core.attrs import INDEX_TYPE
 from headrace._engine.core.dtypes import NUMBERS, REALS
-from headrace._engine.core.indexed_slices import IndexedSlices
 from headrace._engine.core.lookup import raw
 from headrace._engine.core.op_call import OpCall
 from headrace._engine.core.registry import define_op
@@ -31,7 +30,6 @@ from headrace._engine.ops._rules import (
     Batched,
     Gradients,
     conjugate,
-    shape_of,
 )
 
 _IDS = "data: T, segment_ids: Tindices"
@@ -57,8 +55,8 @@ def _reduce(kind: str, data: np.ndarray, ids: np.ndarray, count: int, empty: Any
     combine_rows(_COMBINE.get(kind, np.add), result, ids, rows)
     sizes = np.bincount(ids, minlength=count)
     result[sizes == 0] = empty
-    if kind in ("Mean", "SqrtN"):
-        divisor = np.maximum(sizes, 1)[:, None] ** (0.5 if kind == "SqrtN" else 1)
+    if kind == "Mean":
+        divisor = np.maximum(sizes, 1)[:, None]
         result = (truncated_quotient if rows.dtype.kind in "iu" else np.divide)(result, divisor)
     return result.reshape(count, *row)
 
@@ -84,7 +82,7 @@ def _segment_shape(data: Tensor, ids: Tensor, count: Tensor | None = None) -> Te
     return TensorShape([None if count is None else static_int(count)]) + data.shape[rank:]
 
 
-def _per_row(x: Tensor, like: Tensor) -> Tensor:
+def per_row(x: Tensor, like: Tensor) -> Tensor:
     """`x` with axes of size 1 added at the end, up to the rank of `like`."""
     if x.shape.rank is None or like.shape.rank is None:
         ones = raw.Fill([raw.Rank(like) - raw.Rank(x)], 1)
@@ -95,12 +93,12 @@ def _per_row(x: Tensor, like: Tensor) -> Tensor:
 
 
 def _spread(kind: str, upstream: Tensor, ids: Tensor) -> Tensor:
-    """The gradient of a sum, mean or root-scaled sum by each row. No id is negative."""
-    if kind != "Sum":
+    """The gradient of a sum or a mean by each row. No id is negative."""
+    if kind == "Mean":
         ones = raw.OnesLike(cast(ids, dtypes.int32))
         sizes = raw.UnsortedSegmentSum(ones, ids, size_along(upstream, 0))
-        divisor = _per_row(cast(raw.Maximum(sizes, 1), upstream.dtype), upstream)
-        upstream = upstream / (raw.Sqrt(divisor) if kind == "SqrtN" else divisor)
+        divisor = per_row(cast(raw.Maximum(sizes, 1), upstream.dtype), upstream)
+        upstream = upstream / divisor
     return raw.GatherV2(upstream, ids, 0)
 
 
@@ -109,7 +107,7 @@ def _data_gradient(
 ) -> Tensor:
     if kind in ("Sum", "Mean"):
         return _spread(kind, upstream, ids)
-    count, kept, places = size_along(output, 0), _per_row(ids >= 0, data), raw.Maximum(ids, 0)
+    count, kept, places = size_along(output, 0), per_row(ids >= 0, data), raw.Maximum(ids, 0)
 
     def of_segment(values: Tensor) -> Tensor:
         return raw.GatherV2(values, places, 0)
@@ -163,76 +161,3 @@ for _kind in ("Sum", "Mean", "Max", "Min", "Prod"):
         _define_segment(f"Segment{_kind}V2", _kind, is_sorted=True, has_count=True)
     if _kind in _COMBINE:
         _define_segment(f"UnsortedSegment{_kind}", _kind, is_sorted=False, has_count=True)
-
-
-_PICKED = "indices: Tidx, segment_ids: Tsegmentids"
-_PICKED_ATTRS: dict[str, Any] = {"T": REALS, "Tidx": INDEX_TYPE, "Tsegmentids": INDEX_TYPE}
-
-
-def _define_sparse(kind: str, has_count: bool) -> None:
-    """Define a reduction of the rows that `indices` picks."""
-    op = define_op(
-        f"SparseSegment{kind}{'WithNumSegments' * has_count}",
-        f"data: T, {_PICKED}{_COUNT * has_count} -> output: T",
-        sparse_gradient=False,
-        **_PICKED_ATTRS | ({"Tnumsegments": INDEX_TYPE} if has_count else {}),
-    )
-
-    @op.shape
-    def shape(data: Tensor, indices: Tensor, ids: Tensor, count: Any = None) -> TensorShape:
-        indices.shape.with_rank(1).merge_with(ids.shape)
-        return TensorShape([None if count is None else static_int(count)]) + data.shape[1:]
-
-    @op.kernel
-    def kernel(data: np.ndarray, indices: np.ndarray, ids: np.ndarray, count: Any = None) -> Any:
-        check_indices(indices, len(data))
-        return _reduce(kind, data[indices], ids, _sorted_count(ids, count))
-
-    @op.gradient
-    def gradient(call: OpCall, upstream: Tensor) -> Gradients:
-        data, indices, ids = call.inputs[:3]
-        rows, rest = _spread(kind, upstream, ids), [None] * (2 + has_count)
-        if call.attrs["sparse_gradient"]:
-            return IndexedSlices(rows, indices, shape_of(data)), *rest
-        return raw.UnsortedSegmentSum(rows, indices, size_along(data, 0)), *rest
-
-
-def _define_sparse_gradient(kind: str) -> None:
-    dense = define_op(
-        f"SparseSegment{kind}Grad",
-        f"grad: T, {_PICKED}, output_dim0: int32 -> output: T",
-        **_PICKED_ATTRS,
-    )
-    compact = define_op(
-        f"SparseSegment{kind}GradV2",
-        f"grad: T, {_PICKED}, dense_output_dim0: int32 -> output: T, sorted_unique_indices: Tidx",
-        **_PICKED_ATTRS,
-    )
-    dense.shape(lambda grad, indices, ids, count: TensorShape([static_int(count)]) + grad.shape[1:])
-    compact.shape(lambda grad, *rest: (TensorShape([None]) + grad.shape[1:], [None]))
-
-    @dense.kernel
-    def kernel(grad: np.ndarray, indices: np.ndarray, ids: np.ndarray, count: Any) -> np.ndarray:
-        check_indices(ids, len(grad), "segment_ids")
-        check_indices(indices, int(count))
-        sizes = np.bincount(ids)[ids].reshape(-1, *[1] * (grad.ndim - 1))
-        divisor = sizes ** {"Sum": 0, "Mean": 1, "SqrtN": 0.5}[kind]
-        return _reduce("Sum", grad[ids] / divisor, indices, int(count))
-
-    @compact.kernel
-    def compact_kernel(grad: np.ndarray, indices: np.ndarray, ids: np.ndarray, count: Any) -> Any:
-        check_indices(indices, int(count))
-        distinct, places = np.unique(indices, return_inverse=True)
-        return kernel(grad, places, ids, len(distinct)), distinct
-
-    @dense.gradient
-    def gradient(call: OpCall, upstream: Tensor) -> Gradients:
-        grad, indices, ids, _ = call.inputs
-        forward = getattr(raw, f"SparseSegment{kind}WithNumSegments")
-        return forward(upstream, indices, ids, size_along(grad, 0)), None, None, None
-
-
-for _kind in ("Sum", "Mean", "SqrtN"):
-    _define_sparse(_kind, has_count=False)
-    _define_sparse(_kind, has_count=True)
-    _define_sparse_gradient(_kind)
