@@ -1,3 +1,11 @@
-"""The parts of `tf.linalg` that the top level repeats."""
+"""The parts of `tf.linalg` that the top level repeats, and histograms."""
 
-__all__: list[str] = []
+from __future__ import annotations
+
+from headrace.linalg._decompositions import eig, eigvals, norm
+from headrace.linalg._diagonals import eye
+from headrace.math._counts import histogram_fixed_width, histogram_fixed_width_bins
+
+__all__ = [
+    "eig", "eigvals", "eye", "histogram_fixed_width", "histogram_fixed_width_bins", "norm",
+]  # fmt: skip

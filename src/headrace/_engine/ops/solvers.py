@@ -240,11 +240,6 @@ def _solve_gradient(call: OpCall, upstream: Tensor) -> Gradients:
     return unbroadcast(of_matrix, matrix), unbroadcast(of_rhs, rhs)
 
 
-def cholesky_solve(factor: Any, rhs: Any) -> Tensor:
-    """Solve a system whose matrix has this lower Cholesky factor."""
-    return triangular_solve(factor, triangular_solve(factor, rhs), adjoint=True)
-
-
 least_squares = define_op(
     "MatrixSolveLs", "matrix: T, rhs: T, l2_regularizer: float64 -> output: T", T=INEXACT, fast=True
 )

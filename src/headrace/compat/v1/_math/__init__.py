@@ -1,0 +1,5 @@
+"""The mathematical names at the top level of TensorFlow 1."""
+
+from headrace import _lazy
+
+__getattr__, __dir__ = _lazy.exports(__name__)

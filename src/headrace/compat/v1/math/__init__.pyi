@@ -1,0 +1,2 @@
+from ._signatures import *
+from headrace.math import *

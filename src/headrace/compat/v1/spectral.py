@@ -1,0 +1,25 @@
+"""The old home of the transforms in `tf.signal`."""
+
+from __future__ import annotations
+
+from headrace.signal._transforms import (
+    dct,
+    fft,
+    fft2d,
+    fft3d,
+    idct,
+    ifft,
+    ifft2d,
+    ifft3d,
+    irfft,
+    irfft2d,
+    irfft3d,
+    rfft,
+    rfft2d,
+    rfft3d,
+)
+
+__all__ = [
+    "dct", "fft", "fft2d", "fft3d", "idct", "ifft", "ifft2d", "ifft3d", "irfft", "irfft2d",
+    "irfft3d", "rfft", "rfft2d", "rfft3d",
+]  # fmt: skip

@@ -1,0 +1,5 @@
+"""Fourier and cosine transforms, windows and spectrograms."""
+
+from headrace import _lazy
+
+__getattr__, __dir__ = _lazy.exports(__name__)

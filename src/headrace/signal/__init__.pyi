@@ -1,0 +1,4 @@
+from ._transforms import *
+from ._windows import *
+from ._frames import *
+from ._mel import *
