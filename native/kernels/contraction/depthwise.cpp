@@ -14,17 +14,18 @@ struct Depthwise {
 };
 
 void any_rows(const Depthwise& d, int64_t begin, int64_t end) {
-  for_pixels(d.w, begin, end,
-             [d](int64_t output, int64_t corner, const Tap* taps, int64_t count) HEADRACE_LAMBDA {
-               for_vectors(d.w.channels, [&](int64_t c, int64_t n) HEADRACE_LAMBDA {
-                 Floats sum = {};
-                 for (int64_t t = 0; t < count; ++t) {
-                   sum = madd(get(d.input + corner + taps[t].input + c, n),
-                              get(d.filter + taps[t].filter + c, n), sum);
-                 }
-                 d.epilogue.finish(sum, d.out, output, c, n);
-               });
-             });
+  for_pixels<9>(d.w, begin, end,
+                [d](int64_t output, int64_t corner, const Tap* taps, int64_t count)
+                    HEADRACE_LAMBDA {
+                      for_vectors(d.w.channels, [&](int64_t c, int64_t n) HEADRACE_LAMBDA {
+                        Floats sum = {};
+                        for (int64_t t = 0; t < count; ++t) {
+                          sum = madd(get(d.input + corner + taps[t].input + c, n),
+                                     get(d.filter + taps[t].filter + c, n), sum);
+                        }
+                        d.epilogue.finish(sum, d.out, output, c, n);
+                      });
+                    });
 }
 
 constexpr int kPixels = 7;
@@ -80,14 +81,7 @@ void square_rows(const Depthwise& d, int64_t begin, int64_t end) {
   }
 }
 
-}  // namespace
-
-// Reads the input, the filter and the epilogue's operands. The epilogue follows the Window.
-HEADRACE_KERNEL(depthwise) {
-  void* const* rest = buffers + 2;
-  const Epilogue epilogue(params + Window::kParams, rest);
-  const Depthwise d = {Window::read(params), static_cast<const float*>(buffers[0]),
-                       static_cast<const float*>(buffers[1]), static_cast<float*>(*rest), epilogue};
+void convolve(const Depthwise& d) {
   const Window& w = d.w;
   auto rows = any_rows;
   if (w.size_y == w.size_x && w.stride_y == w.stride_x && w.stride_x <= 2 && w.dilation_y == 1 &&
@@ -96,6 +90,55 @@ HEADRACE_KERNEL(depthwise) {
     if (w.size_x == 5) rows = w.stride_x == 1 ? square_rows<5, 1> : square_rows<5, 2>;
   }
   parallel_ranges(w.out_rows(), w.work(), [&](int64_t begin, int64_t end) { rows(d, begin, end); });
+}
+
+// Adds to V vectors of `sums` the products of `count` pixels of x and y, which lie steps apart.
+template <int V>
+HEADRACE_INLINE void add_products(const float* x, int64_t x_step, const float* y, int64_t y_step,
+                                  int64_t count, float* sums, int64_t n) {
+  Floats own[V] = {};
+  for (int64_t i = 0; i < count; ++i, x += x_step, y += y_step) {
+    HEADRACE_UNROLL
+    for (int v = 0; v < V; ++v)
+      own[v] = madd(get(x + v * kWidth, n), get(y + v * kWidth, n), own[v]);
+  }
+  HEADRACE_UNROLL
+  for (int v = 0; v < V; ++v) put(sums + v * kWidth, get(sums + v * kWidth, n) + own[v], n);
+}
+
+// Adds what one row of the upstream gradient gives to the filter's.
+void add_row_to_filter(const Window w, int64_t row, const float* input, const float* upstream,
+                       float* sums) {
+  const int64_t image = row / w.out_height, top = row % w.out_height * w.stride_y - w.top;
+  const int64_t channels = w.channels, step = w.stride_x * channels;
+  for (int64_t kx = 0; kx < w.size_x; ++kx) {
+    const int64_t left = kx * w.dilation_x - w.left;
+    const int64_t first = ceil_div(greater(0, -left), w.stride_x);
+    const int64_t count = lesser(w.out_width, ceil_div(w.width - left, w.stride_x)) - first;
+    for (int64_t ky = 0; ky < w.size_y && count > 0; ++ky) {
+      const int64_t at_y = top + ky * w.dilation_y, at_x = left + first * w.stride_x;
+      if (!w.has(at_y, at_x)) continue;
+      const float *x = input + w.at(image, at_y, at_x), *y = upstream + first * channels;
+      float* to = sums + (ky * w.size_x + kx) * channels;
+      int64_t c = 0;
+      for (; c + 4 * kWidth <= channels; c += 4 * kWidth) {
+        add_products<4>(x + c, step, y + c, channels, count, to + c, kWidth);
+      }
+      for (; c < channels; c += kWidth) {
+        add_products<1>(x + c, step, y + c, channels, count, to + c, channels - c);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+// Reads the input, the filter and the epilogue's operands. The epilogue follows the Window.
+HEADRACE_KERNEL(depthwise) {
+  void* const* rest = buffers + 2;
+  const Epilogue epilogue(params + Window::kParams, rest);
+  convolve({Window::read(params), static_cast<const float*>(buffers[0]),
+            static_cast<const float*>(buffers[1]), static_cast<float*>(*rest), epilogue});
   return 0;
 }
 
@@ -104,15 +147,30 @@ HEADRACE_KERNEL(depthwise_input_gradient) {
   const float* filter = static_cast<const float*>(buffers[0]);
   const float* upstream = static_cast<const float*>(buffers[1]);
   float* out = static_cast<float*>(buffers[2]);
-  scatter_pixels(Window::read(params), out,
-                 [=](int64_t output, int64_t corner, const Tap* taps, int64_t count, int64_t c,
-                     int64_t n) HEADRACE_LAMBDA {
-                   const Floats gradient = get(upstream + output + c, n);
-                   for (int64_t t = 0; t < count; ++t) {
-                     float* to = out + corner + taps[t].input + c;
-                     put(to, madd(gradient, get(filter + taps[t].filter + c, n), get(to, n)), n);
-                   }
-                 });
+  if (const Window w = Window::read(params); w.stride_y == 1 && w.stride_x == 1) {
+    // This is a convolution with the filter reversed.
+    const int64_t pixel = w.channels * sizeof(float), last = w.taps() - 1;
+    float* reversed = static_cast<float*>(scratch(2, w.taps() * pixel));
+    for (int64_t t = 0; t <= last; ++t) {
+      __builtin_memcpy(reversed + t * w.channels, filter + (last - t) * w.channels, pixel);
+    }
+    Window back = w;
+    back.height = w.out_height, back.width = w.out_width;
+    back.out_height = w.height, back.out_width = w.width;
+    back.top = (w.size_y - 1) * w.dilation_y - w.top;
+    back.left = (w.size_x - 1) * w.dilation_x - w.left;
+    convolve({back, upstream, reversed, out, {}});
+    return 0;
+  }
+  scatter_pixels<9>(Window::read(params), out,
+                    [=](int64_t output, int64_t corner, const Tap* taps, int64_t count, int64_t c,
+                        int64_t n) HEADRACE_LAMBDA {
+                      const Floats gradient = get(upstream + output + c, n);
+                      for (int64_t t = 0; t < count; ++t) {
+                        float* to = out + corner + taps[t].input + c;
+                        put(to, madd(gradient, get(filter + taps[t].filter + c, n), get(to, n)), n);
+                      }
+                    });
   return 0;
 }
 
@@ -129,17 +187,9 @@ HEADRACE_KERNEL(depthwise_filter_gradient) {
   parallel_for(parts, [&](int64_t part) {
     float* sums = partial + part * stride;
     __builtin_memset(sums, 0, stride * sizeof(float));
-    for_pixels(w, rows * part / parts, rows * (part + 1) / parts,
-               [=](int64_t output, int64_t corner, const Tap* taps, int64_t count) HEADRACE_LAMBDA {
-                 for_vectors(w.channels, [&](int64_t c, int64_t n) HEADRACE_LAMBDA {
-                   const Floats gradient = get(upstream + output + c, n);
-                   for (int64_t t = 0; t < count; ++t) {
-                     float* to = sums + taps[t].filter + c;
-                     const Floats value = get(input + corner + taps[t].input + c, n);
-                     put(to, madd(gradient, value, get(to, n)), n);
-                   }
-                 });
-               });
+    for (int64_t row = rows * part / parts; row < rows * (part + 1) / parts; ++row) {
+      add_row_to_filter(w, row, input, upstream + row * w.out_width * w.channels, sums);
+    }
   });
   for_vectors(size, [&](int64_t i, int64_t n) {
     Floats sum = {};

@@ -63,6 +63,12 @@ HEADRACE_INLINE void for_vectors(int64_t size, F&& f) {
   if (first < size) f(first, size - first);
 }
 
+// Where vector `v` of V starts, if the last adds only `last` lanes: it overlaps the one before.
+template <int V>
+constexpr int64_t vector_start(int v, int64_t last) {
+  return V > 1 && v == V - 1 ? (v - 1) * kWidth + last : v * kWidth;
+}
+
 enum Activation : int64_t { kNone, kRelu, kRelu6, kLeakyRelu };
 
 // result = activation(sum * scale[channel] + bias[channel] + residual[index]). Null parts are
@@ -88,19 +94,19 @@ struct Epilogue {
     __builtin_memcpy(&alpha, &bits, sizeof alpha);
   }
 
-  // Finishes R rows of V vectors, of which the last holds `last` lanes, and stores row r at
+  // Finishes R rows of V vectors, of which the last adds `last` lanes, and stores row r at
   // out + at[r]. NaN passes through every activation.
   template <int R, int V>
   HEADRACE_INLINE void finish(Floats (&x)[R][V], float* out, const int64_t* at, int64_t channel,
                               int64_t last = kWidth) const {
-#define HEADRACE_EACH(...)                                          \
-  HEADRACE_UNROLL for (int r = 0; r < R; ++r) {                     \
-    HEADRACE_UNROLL for (int v = 0; v < V; ++v) {                   \
-      [[maybe_unused]] const int64_t i = channel + v * kWidth;      \
-      [[maybe_unused]] const int64_t n = v + 1 < V ? kWidth : last; \
-      Floats& y = x[r][v];                                          \
-      __VA_ARGS__;                                                  \
-    }                                                               \
+#define HEADRACE_EACH(...)                                                   \
+  HEADRACE_UNROLL for (int r = 0; r < R; ++r) {                              \
+    HEADRACE_UNROLL for (int v = 0; v < V; ++v) {                            \
+      [[maybe_unused]] const int64_t i = channel + vector_start<V>(v, last); \
+      [[maybe_unused]] const int64_t n = V > 1 ? kWidth : last;              \
+      Floats& y = x[r][v];                                                   \
+      __VA_ARGS__;                                                           \
+    }                                                                        \
   }
     if (scale) {
       HEADRACE_EACH(y = madd(y, get(scale + i, n), bias ? get(bias + i, n) : Floats{}));

@@ -4,6 +4,10 @@
 namespace headrace::HEADRACE_ISA::contraction {
 namespace {
 
+// Steps that are copied together while as many are prefetched. Rows that lie a power of two apart
+// share a cache set, which holds eight.
+constexpr int64_t kRun = 4;
+
 using Four = Vec<float, 4>;
 
 #if defined(__clang__)
@@ -38,8 +42,6 @@ bool adjacent(const int64_t* offsets, int count) {
 
 void pack_adjacent_columns(const float* b, const int64_t* steps, int64_t depth, int64_t columns,
                            float* to, int64_t panel_stride) {
-  // A few rows at a time, so that both the reads and the writes are runs of cache lines.
-  constexpr int64_t kRun = 8;
   for (int64_t first = 0; first < depth; first += kRun) {
     const int64_t end = lesser(depth, first + kRun);
     float* panel = to;
@@ -94,21 +96,32 @@ void pack_columns(const float* b, const int64_t* steps, int64_t depth, int64_t s
 
 void pack_rows(const float* a, const int64_t* rows, int64_t count, const int64_t* steps,
                int64_t depth, float* to, int64_t strip_stride) {
-  constexpr int64_t kRun = 8;
-  for (int64_t first = 0; first < depth; first += kRun) {
-    const int64_t end = lesser(depth, first + kRun);
-    float* strip = to;
-    for (int64_t i = 0; i < count; i += kTileRows, strip += strip_stride) {
-      if (i + kTileRows <= count && adjacent(rows + i, kTileRows)) {
-        const float* from = a + rows[i];
-        for (int64_t k = first; k < end; ++k) {
-          __builtin_prefetch(from + steps[lesser(k + kRun, depth - 1)]);
-          __builtin_memcpy(strip + k * kTileRows, from + steps[k], kTileRows * sizeof(float));
-        }
-        continue;
-      }
-      for (int64_t r = 0; r < lesser(kTileRows, count - i); ++r) {
-        for (int64_t k = first; k < end; ++k) strip[k * kTileRows + r] = a[rows[i + r] + steps[k]];
+  const float* sources[kRowBlock / kTileRows];
+  float* targets[kRowBlock / kTileRows];
+  int64_t whole = 0;  // Strips of adjacent rows.
+  for (int64_t i = 0; i < count; i += kTileRows, to += strip_stride) {
+    const int64_t height = lesser(kTileRows, count - i);
+    if (height == kTileRows && adjacent(rows + i, kTileRows)) {
+      sources[whole] = a + rows[i], targets[whole++] = to;
+      continue;
+    }
+    for (int64_t r = 0; r < height; ++r) {
+      const float* row = a + rows[i + r];
+      for (int64_t k = 0; k < depth; ++k) to[k * kTileRows + r] = row[steps[k]];
+    }
+  }
+  for (int64_t k = 0; k < depth; k += kRun) {
+    int64_t now[kRun], later[kRun];
+    for (int64_t r = 0; r < kRun; ++r) {
+      now[r] = steps[lesser(k + r, depth - 1)], later[r] = steps[lesser(k + r + kRun, depth - 1)];
+    }
+    for (int64_t i = 0; i < whole; ++i) {
+      const float* from = sources[i];
+      float* into = targets[i] + k * kTileRows;
+      HEADRACE_UNROLL
+      for (int64_t r = 0; r < kRun; ++r) {
+        if (i % 2 == 0) __builtin_prefetch(from + later[r]);
+        __builtin_memcpy(into + r * kTileRows, from + now[r], kTileRows * sizeof(float));
       }
     }
   }

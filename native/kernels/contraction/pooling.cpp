@@ -12,12 +12,13 @@ void pool(const int64_t* params, void* const* buffers, F&& f) {
   const float* input = static_cast<const float*>(buffers[0]);
   float* out = static_cast<float*>(buffers[1]);
   parallel_ranges(w.out_rows(), w.work(), [&](int64_t begin, int64_t end) {
-    for_pixels(w, begin, end,
-               [=](int64_t output, int64_t corner, const Tap* taps, int64_t count) HEADRACE_LAMBDA {
-                 for_vectors(w.channels, [&](int64_t c, int64_t n) HEADRACE_LAMBDA {
-                   put(out + output + c, f(input + corner + c, taps, count, n), n);
-                 });
-               });
+    for_pixels<4>(w, begin, end,
+                  [=](int64_t output, int64_t corner, const Tap* taps, int64_t count)
+                      HEADRACE_LAMBDA {
+                        for_vectors(w.channels, [&](int64_t c, int64_t n) HEADRACE_LAMBDA {
+                          put(out + output + c, f(input + corner + c, taps, count, n), n);
+                        });
+                      });
   });
 }
 
@@ -60,25 +61,25 @@ HEADRACE_KERNEL(max_pool_gradient) {
   const float* input = static_cast<const float*>(buffers[0]);
   const float* upstream = static_cast<const float*>(buffers[1]);
   float* out = static_cast<float*>(buffers[2]);
-  scatter_pixels(Window::read(params), out,
-                 [=](int64_t output, int64_t corner, const Tap* taps, int64_t count, int64_t c,
-                     int64_t n) HEADRACE_LAMBDA {
-                   const float* x = input + corner + c;
-                   Floats best = get(x + taps[0].input, n);
-                   Ints chosen = {}, index = {};
-                   for (int64_t t = 1; t < count; ++t) {
-                     const Floats value = get(x + taps[t].input, n);
-                     const Ints better = value > best;
-                     index += 1;
-                     chosen = better ? index : chosen;
-                     best = better ? value : best;
-                   }
-                   const Floats gradient = get(upstream + output + c, n);
-                   for (int64_t t = 0; t < count; ++t, chosen -= 1) {
-                     float* to = out + corner + c + taps[t].input;
-                     put(to, get(to, n) + (chosen == 0 ? gradient : Floats{}), n);
-                   }
-                 });
+  scatter_pixels<4>(Window::read(params), out,
+                    [=](int64_t output, int64_t corner, const Tap* taps, int64_t count, int64_t c,
+                        int64_t n) HEADRACE_LAMBDA {
+                      const float* x = input + corner + c;
+                      Floats best = get(x + taps[0].input, n);
+                      Ints chosen = {}, index = {};
+                      for (int64_t t = 1; t < count; ++t) {
+                        const Floats value = get(x + taps[t].input, n);
+                        const Ints better = value > best;
+                        index += 1;
+                        chosen = better ? index : chosen;
+                        best = better ? value : best;
+                      }
+                      const Floats gradient = get(upstream + output + c, n);
+                      for (int64_t t = 0; t < count; ++t, chosen -= 1) {
+                        float* to = out + corner + c + taps[t].input;
+                        put(to, get(to, n) + (chosen == 0 ? gradient : Floats{}), n);
+                      }
+                    });
   return 0;
 }
 
@@ -86,15 +87,16 @@ HEADRACE_KERNEL(max_pool_gradient) {
 HEADRACE_KERNEL(average_pool_gradient) {
   const float* upstream = static_cast<const float*>(buffers[0]);
   float* out = static_cast<float*>(buffers[1]);
-  scatter_pixels(Window::read(params), out,
-                 [=](int64_t output, int64_t corner, const Tap* taps, int64_t count, int64_t c,
-                     int64_t n) HEADRACE_LAMBDA {
-                   const Floats share = get(upstream + output + c, n) / static_cast<float>(count);
-                   for (int64_t t = 0; t < count; ++t) {
-                     float* to = out + corner + c + taps[t].input;
-                     put(to, get(to, n) + share, n);
-                   }
-                 });
+  scatter_pixels<4>(
+      Window::read(params), out,
+      [=](int64_t output, int64_t corner, const Tap* taps, int64_t count, int64_t c, int64_t n)
+          HEADRACE_LAMBDA {
+            const Floats share = get(upstream + output + c, n) / static_cast<float>(count);
+            for (int64_t t = 0; t < count; ++t) {
+              float* to = out + corner + c + taps[t].input;
+              put(to, get(to, n) + share, n);
+            }
+          });
   return 0;
 }
 

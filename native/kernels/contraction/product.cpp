@@ -11,9 +11,8 @@
 namespace headrace::HEADRACE_ISA::contraction {
 namespace {
 
-constexpr int64_t kMaxDepthBlock = 320;
-constexpr int64_t kBlockFloats = 48 * 1024;  // Of b.
-constexpr int64_t kRowBlock = 16 * kTileRows;
+constexpr int64_t kMaxDepthBlock = 512;
+constexpr int64_t kBlockFloats = 64 * 1024;    // Of b.
 constexpr int64_t kFewRows = 3;                // Up to here, packing b costs more than it saves.
 constexpr int64_t kTaskWork = 16384 * kWidth;  // Multiply-adds that are worth waking a thread for.
 
@@ -88,7 +87,7 @@ void run_dot_products(const Product& p, Axis base, Range rows, Range columns, Ra
 void run_rows(const Product& p, Strip& s, const float* a, Range rows, const int64_t* a_steps,
               bool pack_a) {
   int64_t a_rows[kRowBlock], c_rows[kRowBlock], packed_steps[kMaxDepthBlock];
-  const int64_t strip_stride = s.depth * kTileRows + 16;  // The gap spreads them over cache sets.
+  const int64_t strip_stride = round_up(s.depth * kTileRows, 32) + 48;  // An odd number of lines.
   float* packed = nullptr;
   if (pack_a) {
     packed = static_cast<float*>(scratch(1, kRowBlock / kTileRows * strip_stride * sizeof(float)));
@@ -125,9 +124,12 @@ void run_blocks(const Product& p, Range batches, Range rows, Range columns, Rang
   }
   const int64_t b_step = p.depth.inner().b;
   const bool plain = !p.packed && p.column_stride == 1 && steps_evenly(p.depth);
+  // Then a is packed anew for each block of columns, so those had better be wide than deep.
+  const bool a_is_strided = p.depth.inner().a > 4 && all_rows > kFewRows;
   // With few rows, memory is the limit: shallow, wide blocks read b nearly in order.
   const bool streams = plain && all_rows <= kFewRows && b_step > 8 * kWidth;
-  const int64_t blocks = greater(1, ceil_div(depth.size(), streams ? 16 : kMaxDepthBlock));
+  const int64_t blocks =
+      greater(1, ceil_div(depth.size(), streams ? 16 : kMaxDepthBlock >> a_is_strided));
   const int64_t block_depth = greater(1, ceil_div(depth.size(), blocks));
   const bool in_place =
       streams ||
@@ -135,7 +137,6 @@ void run_blocks(const Product& p, Range batches, Range rows, Range columns, Rang
   const int64_t widest = greater(1, kBlockFloats / block_depth / kPanel) * kPanel;
   const int64_t block_width =
       round_up(ceil_div(columns.size(), ceil_div(columns.size(), widest)), kPanel);
-  const bool a_is_strided = p.depth.inner().a > 4 && all_rows > kFewRows;
 
   int64_t a_steps[kMaxDepthBlock], b_steps[kMaxDepthBlock], listed = -1;
   Strip s;
@@ -143,9 +144,10 @@ void run_blocks(const Product& p, Range batches, Range rows, Range columns, Rang
     const Axis base = p.batch.locate(batch);
     for (int64_t j = columns.begin; j < columns.end; j += s.columns) {
       s.columns = lesser(block_width, columns.end - j);
-      // Whole vectors can be read in place; a ragged end is packed as a block of its own.
-      const bool direct = in_place && s.columns >= kWidth && (streams || s.columns % kWidth == 0);
-      if (direct) s.columns -= s.columns % kWidth;
+      // A last panel of less than a vector cannot be read in place: it becomes a block of its own.
+      const int64_t ragged = s.columns % kPanel < kWidth ? s.columns % kPanel : 0;
+      const bool direct = in_place && s.columns > ragged && (streams || !ragged);
+      if (direct) s.columns -= ragged;
       s.c = p.c + base.c + j;
       for (int64_t block = 0; block < blocks; ++block) {
         const int64_t k = lesser(depth.begin + block * block_depth, depth.end);

@@ -17,6 +17,7 @@ constexpr int kPanelVectors = 4;
 #else
 constexpr int kPanelVectors = 2;
 #endif
+constexpr int kRowBlock = 16 * kTileRows;  // The most rows that are packed at once.
 constexpr int kPanel = kPanelVectors * kWidth;
 
 // The size of an axis, and its stride in each operand.
@@ -71,7 +72,7 @@ struct Strip {
   const float* a[kTileRows];
   const int64_t* a_steps;  // Where each step of depth lies, from the start of a row.
   int64_t depth;
-  const float* b;  // Readable up to a whole vector past the last column.
+  const float* b;  // Every panel, even the last, is readable for at least a vector.
   int64_t b_step, panel_stride;
   int64_t columns;
   float* c;
@@ -94,6 +95,7 @@ void pack_columns(const float* b, const int64_t* steps, int64_t depth, int64_t s
                   int64_t columns, float* to, int64_t panel_stride);
 
 // Copies a[rows[i] + steps[k]] to to[i / kTileRows * strip_stride + k * kTileRows + i % kTileRows].
+// Each strip needs room for three more steps.
 void pack_rows(const float* a, const int64_t* rows, int64_t count, const int64_t* steps,
                int64_t depth, float* to, int64_t strip_stride);
 

@@ -4,7 +4,7 @@
 namespace headrace::HEADRACE_ISA::contraction {
 namespace {
 
-// R rows by V vectors, from `column` on. Unless kWhole, the last vector has only `last` lanes.
+// R rows by V vectors, from `column` on. Unless kWhole, the last vector adds only `last` columns.
 template <int R, int V, bool kWhole>
 HEADRACE_INLINE void tile(const Strip& s, int64_t column, int64_t last) {
   const int64_t panel_stride = s.panel_stride, b_step = s.b_step, ahead_step = s.ahead_step;
@@ -24,7 +24,8 @@ HEADRACE_INLINE void tile(const Strip& s, int64_t column, int64_t last) {
     Floats right[V];
     HEADRACE_UNROLL
     for (int v = 0; v < V; ++v) {
-      right[v] = get(b + v / kPanelVectors * panel_stride + v % kPanelVectors * kWidth);
+      right[v] = get(b + (kWhole ? v / kPanelVectors * panel_stride + v % kPanelVectors * kWidth
+                                 : vector_start<V>(v, last)));
     }
     b += b_step;
     HEADRACE_UNROLL
@@ -43,28 +44,18 @@ HEADRACE_INLINE void tile(const Strip& s, int64_t column, int64_t last) {
   }
   if (s.depth & 1) step(steps[0]);
 
-  if (kWhole) last = kWidth;
   if (s.accumulate) {
     HEADRACE_UNROLL
     for (int r = 0; r < R; ++r) {
       const float* before = s.c + s.c_rows[r] + column;
       HEADRACE_UNROLL
-      for (int v = 0; v < V; ++v) sums[r][v] += get(before + v * kWidth, v + 1 < V ? kWidth : last);
+      for (int v = 0; v < V; ++v)
+        sums[r][v] += get(before + vector_start<V>(v, last), V > 1 ? kWidth : last);
     }
   }
-  if (kWhole || last == kWidth) return s.epilogue.finish(sums, s.c, s.c_rows, column);
-  // A ragged edge is rare, so its code is kept short.
-  Floats spilled[R][V];
-  HEADRACE_UNROLL
-  for (int r = 0; r < R; ++r) {
-    HEADRACE_UNROLL
-    for (int v = 0; v < V; ++v) spilled[r][v] = sums[r][v];
-  }
-#pragma GCC unroll 1
-  for (int r = 0; r < R; ++r) {
-    s.epilogue.finish(reinterpret_cast<Floats(&)[1][V]>(spilled[r]), s.c, s.c_rows + r, column,
-                      last);
-  }
+  if (V > 1 || last == kWidth)
+    return s.epilogue.finish(sums, s.c, s.c_rows, column, V > 1 ? last : kWidth);
+  s.epilogue.finish(sums, s.c, s.c_rows, column, last);
 }
 
 // The columns after the last whole panel.

@@ -49,8 +49,8 @@ struct Tap {
 
 // For each output pixel in some rows (counted across images), calls f(output, corner, taps, count)
 // with the offsets of the pixel and of its window. Uses scratch slot 0.
-template <class F>
-HEADRACE_INLINE void for_pixels(const Window& w, int64_t begin, int64_t end, F&& f) {
+template <int kUsual, class F>
+HEADRACE_INLINE void for_pixels(const Window w, int64_t begin, int64_t end, F&& f) {
   Tap* taps = static_cast<Tap*>(scratch(0, w.taps() * sizeof(Tap)));
   const int64_t reach = (w.size_x - 1) * w.dilation_x;
   for (int64_t row = begin; row < end; ++row) {
@@ -70,15 +70,22 @@ HEADRACE_INLINE void for_pixels(const Window& w, int64_t begin, int64_t end, F&&
         }
       }
       was_inside = inside;
-      f(output, w.at(image, y, x), taps, count);
+      const int64_t corner = w.at(image, y, x);
+      if (count == kUsual) {  // Loops over these taps unroll, and their offsets stay in registers.
+        Tap usual[kUsual];
+        __builtin_memcpy(usual, taps, sizeof usual);
+        f(output, corner, usual, kUsual);
+      } else {
+        f(output, corner, taps, count);
+      }
     }
   }
 }
 
 // For gradients, which add into overlapping windows: zeroes `gradient`, and calls
 // f(output, corner, taps, count, channel, lanes) so that no two threads touch one element.
-template <class F>
-void scatter_pixels(const Window& w, float* gradient, F&& f) {
+template <int kUsual, class F>
+void scatter_pixels(const Window& w, float* gradient, const F& each) {
   const bool overlaps = (w.size_y - 1) * w.dilation_y >= w.stride_y;
   // Without overlap, each output row owns a band of the input. Otherwise the unit is an image.
   const int64_t unit = overlaps ? w.out_height : 1;
@@ -91,11 +98,13 @@ void scatter_pixels(const Window& w, float* gradient, F&& f) {
     for (int64_t row = begin * unit; row < end * unit; row += unit) {
       const int64_t start = band_start(row);
       __builtin_memset(gradient + start, 0, (band_start(row + unit) - start) * sizeof(float));
-      for_pixels(
+      const F f = each;
+      const int64_t channels = w.channels;
+      for_pixels<kUsual>(
           w, row, row + unit,
           [&](int64_t output, int64_t corner, const Tap* taps, int64_t count) HEADRACE_LAMBDA {
-            for_vectors(w.channels, [&](int64_t c, int64_t n)
-                                        HEADRACE_LAMBDA { f(output, corner, taps, count, c, n); });
+            for_vectors(channels, [&](int64_t c, int64_t n)
+                                      HEADRACE_LAMBDA { f(output, corner, taps, count, c, n); });
           });
     }
   });
