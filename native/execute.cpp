@@ -6,6 +6,7 @@
 
 #include "allocator.h"
 #include "denormals.h"
+#include "lists.h"
 #include "pool.h"
 #include "program.h"
 
@@ -46,7 +47,11 @@ class Executor {
       }
       if (instruction.opcode == Opcode::kKernel) {
         int64_t start = kTimed ? nanoseconds_now() : 0;
-        if (instruction.kernel(instruction.params, buffers) != 0) return;
+        if (int status = instruction.kernel(instruction.params, buffers); status != 0) {
+          if (status != kGrowList) return;
+          if (!grow_list(instruction.operands[instruction.operand_count - 1].slot)) return;
+          --next;
+        }
         if (kTimed) {
           frame_.nanoseconds[position_] += nanoseconds_now() - start;
           ++frame_.counts[position_];
@@ -55,11 +60,6 @@ class Executor {
         if (!*static_cast<const char*>(buffers[0])) continue;
         if (--until_clock_ == 0 && interrupted()) return;
         next = instruction.params[0];
-      } else if (instruction.opcode == Opcode::kReserve) {
-        int64_t items = *static_cast<const int32_t*>(buffers[0]);
-        if (items < 0 || !reserve(instruction.operands[1].slot, items * instruction.params[0])) {
-          return;
-        }
       } else if (instruction.opcode == Opcode::kJump || !*static_cast<const char*>(buffers[0])) {
         next = instruction.params[0];
       }
@@ -86,18 +86,19 @@ class Executor {
     return with_gil([] { return PyErr_CheckSignals() != 0; });
   }
 
-  bool reserve(size_t slot, npy_intp bytes) {
-    npy_intp old_bytes = PyArray_DIM(as_array(frame_.arrays[slot]), 0);
-    return bytes <= old_bytes || with_gil([&] {
-             bytes = std::max(bytes, 2 * old_bytes);
-             PyObject* grown =
-                 new_array(PyArray_DESCR(as_array(frame_.arrays[slot])), 1, &bytes, bytes);
-             if (!grown) return false;
-             std::memcpy(PyArray_DATA(as_array(grown)), frame_.addresses[slot], old_bytes);
-             frame_.addresses[slot] = PyArray_BYTES(as_array(grown));
-             Py_SETREF(frame_.arrays[slot], grown);
-             return true;
-           });
+  bool grow_list(size_t slot) {
+    return with_gil([&] {
+      auto* old = reinterpret_cast<ListHeader*>(frame_.addresses[slot]);
+      PyObject* grown = new_list(std::max(old->wanted, 2 * old->capacity));
+      if (!grown) return false;
+      auto* list = static_cast<ListHeader*>(PyArray_DATA(as_array(grown)));
+      list->length = old->length;
+      list->used = old->used;
+      std::memcpy(list->items(), old->items(), old->used);
+      frame_.addresses[slot] = reinterpret_cast<char*>(list);
+      Py_SETREF(frame_.arrays[slot], grown);
+      return true;
+    });
   }
 
   const Program& program_;
@@ -115,7 +116,18 @@ int64_t nanoseconds_now() {
   return std::chrono::duration_cast<std::chrono::nanoseconds>(now).count();
 }
 
+PyObject* new_list(int64_t capacity) {
+  static PyArray_Descr* byte = PyArray_DescrFromType(NPY_UINT8);
+  npy_intp size = sizeof(ListHeader) + capacity;
+  PyObject* array = new_array(byte, 1, &size, size);
+  if (array) *static_cast<ListHeader*>(PyArray_DATA(as_array(array))) = {0, 0, capacity, 0, {}};
+  return array;
+}
+
 size_t execute(const Program& program, Frame& frame) { return Executor(program, frame).run(); }
+
+// Fails unless its first buffer is true. The others are only kept for the message.
+HEADRACE_KERNEL(check) { return !*static_cast<const char*>(buffers[0]); }
 
 // params: bytes. The two buffers are the same or do not overlap.
 HEADRACE_KERNEL(copy_bytes) {
@@ -124,6 +136,8 @@ HEADRACE_KERNEL(copy_bytes) {
   const char* from = static_cast<const char*>(buffers[0]);
   char* to = static_cast<char*>(buffers[1]);
   if (from == to) return 0;
+  if (bytes == 4) return std::memcpy(to, from, 4), 0;
+  if (bytes <= kChunk) return std::memcpy(to, from, bytes), 0;
   parallel_for((bytes + kChunk - 1) / kChunk, [&](int64_t task) {
     int64_t start = task * kChunk;
     std::memcpy(to + start, from + start, std::min(kChunk, bytes - start));

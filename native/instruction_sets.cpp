@@ -2,7 +2,7 @@
 
 #include <cstring>
 #include <iterator>
-#include <string_view>
+#include <string>
 #include <unordered_map>
 
 #include "kernel.h"
@@ -10,7 +10,7 @@
 namespace headrace {
 namespace {
 
-using KernelTable = std::unordered_map<std::string_view, Kernel>;
+using KernelTable = std::unordered_map<std::string, Kernel>;
 constexpr int kSetCount = std::size(kInstructionSets);
 
 KernelTable& kernels_of(int set) {

@@ -5,6 +5,7 @@
 #include "allocator.h"
 #include "dispatcher.h"
 #include "instruction_sets.h"
+#include "kernel.h"
 #include "plan.h"
 #include "pool.h"
 #include "variable.h"
@@ -48,6 +49,12 @@ PyMethodDef functions[] = {
        return text && choose_instruction_set(text) ? Py_NewRef(Py_None) : nullptr;
      },
      METH_O, "Choose the instruction set of new plans."},
+    {"has_kernel",
+     [](PyObject*, PyObject* name) -> PyObject* {
+       const char* text = PyUnicode_AsUTF8(name);
+       return text ? PyBool_FromLong(find_kernel(text) != nullptr) : nullptr;
+     },
+     METH_O, "Whether there is a native kernel of this name."},
     {"thread_count", [](PyObject*, PyObject*) { return PyLong_FromLong(thread_count()); },
      METH_NOARGS, "How many threads a kernel may use."},
     {"set_thread_count",

@@ -114,7 +114,9 @@ void read_binding(Reader fields, Program& program) {
     require(PyArray_Check(array) && PyArray_ISCARRAY_RO(as_array(array)), "expected a dense array");
     program.constants.emplace_back(slot, Ref::borrow(array));
   } else if (kind == "list") {
-    program.lists.push_back({fields.index(program.slot_count), 0});
+    size_t slot = fields.index(program.slot_count);
+    Py_ssize_t argument = fields.more() ? read_argument(fields, program) : -1;
+    program.lists.push_back({slot, argument, 0});
   } else {
     require(kind == "hoisted", "unknown kind of binding");
     Hoisted& hoisted = program.hoisted.emplace_back();
@@ -134,7 +136,7 @@ Opcode opcode_of(std::string_view name) {
   if (name == "jump") return Opcode::kJump;
   if (name == "jump_unless") return Opcode::kJumpUnless;
   if (name == "repeat_if") return Opcode::kRepeatIf;
-  return name == "reserve" ? Opcode::kReserve : Opcode::kKernel;
+  return Opcode::kKernel;
 }
 
 void read_instructions(Reader entries, Program& program) {

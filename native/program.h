@@ -20,7 +20,6 @@ enum class Opcode {
   kJump,        // To instruction params[0].
   kJumpUnless,  // The same, unless operand 0 is true.
   kRepeatIf,    // The same, backwards, if operand 0 is true.
-  kReserve,     // Grow the list at operand 1 to (int32 at operand 0) items of params[0] bytes.
 };
 
 struct Instruction {
@@ -73,6 +72,7 @@ struct Hoisted {
 
 struct GrowingList {
   size_t slot;
+  Py_ssize_t argument;    // The bytes that it starts as, which the run takes over, or -1.
   size_t expected_bytes;  // What the last run needed.
 };
 
@@ -118,6 +118,9 @@ struct Frame {
 };
 
 int64_t nanoseconds_now();
+
+// The array of bytes that holds an empty list.
+PyObject* new_list(int64_t capacity);
 
 // Called with the GIL. Returns the index at which execution stopped: the number of instructions
 // if all went well. Otherwise a kernel met bad data, or an exception is set.

@@ -3,6 +3,7 @@
 #include <new>
 
 #include "allocator.h"
+#include "lists.h"
 #include "plan.h"
 #include "program.h"
 #include "variable.h"
@@ -76,7 +77,7 @@ class Run {
     if (!assign_variables(stop)) return Outcome::kRaised;
     for (GrowingList& list : program_.lists) {
       // Shrinking a little each time forgets one unusually long list.
-      size_t bytes = PyArray_DIM(as_array(arrays_[list.slot]), 0);
+      size_t bytes = reinterpret_cast<ListHeader*>(addresses_[list.slot])->capacity;
       list.expected_bytes = bytes > list.expected_bytes ? bytes : bytes - bytes / 1024;
     }
     for (size_t i = 0; i < program_.results.size(); ++i) {
@@ -184,10 +185,10 @@ class Run {
       if (!bind(each.slot, reuse ? Py_NewRef(arrays_[each.donor]) : new_array(each))) return false;
     }
     for (const GrowingList& list : program_.lists) {
-      Ref byte(reinterpret_cast<PyObject*>(PyArray_DescrFromType(NPY_UINT8)));
-      npy_intp size = list.expected_bytes;
-      auto* dtype = reinterpret_cast<PyArray_Descr*>(byte.get());
-      if (!bind(list.slot, headrace::new_array(dtype, 1, &size, size))) return false;
+      bool is_new = list.argument < 0;
+      PyObject* array =
+          is_new ? new_list(list.expected_bytes) : Py_NewRef(arguments_[list.argument]);
+      if (!bind(list.slot, array)) return false;
     }
     addresses_[0] = small_arena_;
     if (program_.arena_bytes <= sizeof small_arena_) return true;

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import bisect
+import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -19,12 +21,13 @@ _TINY_PLAN_BYTES = 64 << 10
 CONTROL = frozenset({"if", "else", "end_if", "loop", "end_loop"})
 
 
-class Assignment(NamedTuple):
-    """A variable's last value in a plan."""
-
-    variable: Buffer  # Its value at the start.
-    value: Buffer
-    owner: Any = None  # An instruction with this owner, of kernel "assigned", marks the moment.
+def may_fail(instruction: Instruction) -> bool:
+    """Whether bad data could stop a run here. Only indices, divisors and assertions can be bad."""
+    if instruction.kernel == "check" or instruction.kernel.startswith("list_"):
+        return True
+    if instruction.kernel == "copy_bytes":
+        return False
+    return any(buffer.dtype.is_integer and buffer.value is None for buffer in instruction.reads)
 
 
 class Source:
@@ -44,7 +47,11 @@ class Source:
         def contents(buffer: Buffer) -> np.ndarray:
             if buffer.value is not None:
                 return buffer.value
+            if buffer.storage not in self.places:  # The failed instruction did not need it.
+                return np.zeros(buffer.shape, buffer.dtype.numpy)
             slot, offset = self.places[buffer.storage]
+            if buffer.storage.kind == "list":
+                return memory[slot]
             data = np.frombuffer(memory[slot], np.uint8, buffer.nbytes, offset + buffer.offset)
             return data.view(buffer.dtype.numpy).reshape(buffer.shape)
 
@@ -84,6 +91,9 @@ class _Assembler:
                 if not (array.flags.c_contiguous and array.flags.aligned):
                     array = array.copy()
                 self.bindings.append((kind, layout[0], array))
+            elif kind == "list":
+                argument = () if storage.source is None else (storage.source,)
+                self.bindings.append((kind, layout[0], *argument))
             elif kind == "variable":
                 variables[storage] = (kind, *layout, storage.source)
             else:
@@ -100,19 +110,27 @@ class _Assembler:
         is_same = not buffer.offset and self.shapes[storage] == (dtype, buffer.shape)
         return self.places[storage][0], dtype, buffer.shape, -1 if is_same else buffer.offset
 
-    def can_donate(self, old: Storage, value: Buffer) -> bool:
+    @functools.cached_property
+    def _failures(self) -> list[int]:
+        return [index for index, each in enumerate(self.instructions) if may_fail(each)]
+
+    def can_donate(self, old: Storage, value: Buffer, assigned_at: int) -> bool:
         """Whether a variable's new value may be computed in the memory of its old one."""
         new = value.storage
-        if new not in self.spans or not is_whole(value):
+        if new.kind != "temporary" or new not in self.spans or not is_whole(value):
             return False
         if (value.shape, value.dtype) != (old.shape, old.dtype):
+            return False
+        # A failure before the assignment must find the old value intact.
+        after_write = bisect.bisect(self._failures, self.spans[new][0])
+        if after_write < bisect.bisect(self._failures, assigned_at):
             return False
         last_read, first_write = self.spans.get(old, (-1, -1))[1], self.spans[new][0]
         if last_read == first_write >= 0:
             return can_replace(self.instructions[last_read], old, new)
         return last_read < first_write
 
-    def encode(self) -> tuple[list[Any], list[Instruction], dict[int, int]]:
+    def encode(self) -> tuple[list[Any], list[Instruction], dict[Buffer, int]]:
         """Native instructions, the source of each, and where each assignment has happened."""
         code: list[Any] = []
         sources, open_marks, assigned = [], [], {}
@@ -123,7 +141,7 @@ class _Assembler:
                 slot, offset = self.places[buffer.storage]
                 operands += slot, offset + buffer.offset
             if kernel == "assigned":
-                assigned[id(instruction.owner)] = len(code)
+                assigned[instruction.owner] = len(code)
                 continue
             if kernel in CONTROL:
                 if kernel in ("else", "end_if"):
@@ -144,7 +162,7 @@ class _Assembler:
     def is_tiny(self) -> bool:
         total = 0
         for instruction in self.instructions:
-            if instruction.kernel == "loop":
+            if instruction.kernel == "loop" or instruction.kernel.startswith("list_"):
                 return False
             total += sum([buffer.nbytes for buffer in instruction.reads + instruction.writes])
         return total < _TINY_PLAN_BYTES
@@ -153,30 +171,33 @@ class _Assembler:
 def assemble(
     instructions: Sequence[Instruction],
     results: Sequence[Buffer],
-    assignments: Sequence[Assignment] = (),
+    assignments: Sequence[tuple[Buffer, Buffer]] = (),
     checked: Sequence[Buffer] = (),
+    name: str | None = None,
 ) -> _native.Plan:
-    """The plan that runs instructions, assigns variables and returns `results`.
+    """The plan that runs instructions, assigns variables their values and returns `results`.
 
-    It declines arguments that do not fit the buffers that it uses, or those in `checked`.
+    It declines arguments that do not fit the buffers that it uses, or those in `checked`. A plan
+    that has a `name` keeps only that as its source, and takes less memory.
     """
     assembler = _Assembler(instructions)
-    leaving = [buffer.storage for buffer in (*results, *[each.value for each in assignments])]
-    needed = [buffer.storage for buffer in (*checked, *[each.variable for each in assignments])]
+    leaving = [buffer.storage for buffer in (*results, *[value for _, value in assignments])]
+    needed = [buffer.storage for buffer in (*checked, *[variable for variable, _ in assignments])]
     variables = assembler.bind([*assembler.spans, *leaving, *needed])
     kept, values = set(leaving), []
-    for variable, value, _ in assignments:
+    if assignments:
+        marks = {x.owner: i for i, x in enumerate(instructions) if x.kernel == "assigned"}
+    for variable, value in assignments:
         old = variable.storage
-        donates = old not in kept and assembler.can_donate(old, value)
+        donates = old not in kept and assembler.can_donate(old, value, marks[variable])
         values.append(assembler.export(value, old if donates else None))
     exported = [assembler.export(buffer) for buffer in results]
     offsets, arena_bytes = lay_out_arena(instructions, assembler.spans, kept)
     for storage, offset in offsets.items():
         assembler.places[storage] = 0, offset
     code, sources, assigned = assembler.encode()
-    for assignment, result in zip(assignments, values, strict=True):
-        ready_at = assigned.get(id(assignment.owner), len(code))
-        variables[assignment.variable.storage] += (result, ready_at)
+    for (variable, _), result in zip(assignments, values, strict=True):
+        variables[variable.storage] += (result, assigned[variable])
     return _native.Plan(
         assembler.slot_count,
         arena_bytes,
@@ -184,5 +205,5 @@ def assemble(
         code,
         exported,
         not assembler.is_tiny(),
-        Source(sources, assembler.places),
+        name or Source(sources, assembler.places),
     )

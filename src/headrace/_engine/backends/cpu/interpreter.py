@@ -1,51 +1,118 @@
-"""Steps through a function's nodes in Python, calling one kernel for each."""
+"""Steps through a function in Python, calling one kernel or one plan at each step."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+import operator
+import time
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from headrace._engine.backends.cpu.op_sites import Kernel, kernel_for
 from headrace._engine.core.dispatch import explain_failure
-from headrace._engine.core.function import Function
+from headrace._engine.core.graph import Operation
+from headrace._engine.core.tensor import Tensor
+
+# While a profile is open, this is called with each node and the times before and after it.
+observers: list[Callable[[Operation, int, int], None]] = []
+
+
+class Step(NamedTuple):
+    """A call from some tensors' arrays to those of others. It stands for a node, or for many."""
+
+    kernel: Kernel
+    inputs: Sequence[Tensor]
+    outputs: Sequence[Tensor]
+    node: Operation | None = None
+
+
+def node_step(node: Operation, constants: dict[int, np.ndarray]) -> Step:
+    """The step that runs one node."""
+    try:
+        return Step(kernel_for(node, constants), node.inputs, node.outputs, node)
+    except NotImplementedError as error:
+        raise explain_failure(error, node.definition, (), node.attrs, node.origin) from None
+
+
+def _getter(slots: list[int]) -> Callable[[list[Any]], Sequence[Any]]:
+    if len(slots) > 1:
+        return operator.itemgetter(*slots)
+    return operator.itemgetter(slice(slots[0], slots[0] + 1) if slots else slice(0))
 
 
 class Interpreter:
-    """Runs a function on inputs of any shape, with nothing to wait for at the first call."""
+    """Runs steps on inputs of any shape. `constants` has the values of some tensors, by id."""
 
-    def __init__(self, function: Function) -> None:
-        slots = {id(tensor): index for index, tensor in enumerate(function.inputs)}
-        count = len(function.inputs)
+    def __init__(
+        self,
+        inputs: Sequence[Tensor],
+        steps: Iterable[Step],
+        outputs: Sequence[Tensor],
+        constants: dict[int, np.ndarray],
+    ) -> None:
+        slots = {id(tensor): index for index, tensor in enumerate(inputs)}
+        initial: list[Any] = []
+
+        def slot_of(tensor: Tensor) -> int:
+            if id(tensor) not in slots:
+                slots[id(tensor)] = len(inputs) + len(initial)
+                initial.append(constants[id(tensor)])
+            return slots[id(tensor)]
+
         self._steps: list[Any] = []
         last_reader: dict[int, list[int]] = {}
-        for node in function.nodes:
-            inputs = [slots[id(tensor)] for tensor in node.inputs]
-            released: list[int] = []
-            first, count = count, count + len(node.outputs)
-            for slot, tensor in enumerate(node.outputs, first):
+        for step in steps:
+            read = [slot_of(tensor) for tensor in step.inputs]
+            written = range(
+                len(inputs) + len(initial), len(inputs) + len(initial) + len(step.outputs)
+            )
+            initial += [None] * len(written)
+            for slot, tensor in zip(written, step.outputs, strict=True):
                 slots.setdefault(id(tensor), slot)  # A fed output keeps the fed value.
-            last_reader.update(dict.fromkeys([*inputs, *range(first, count)], released))
-            try:
-                kernel = node.definition.bind_kernel(node.attrs, node.origin)
-            except NotImplementedError as error:
-                raise explain_failure(error, node.definition, (), node.attrs, node.origin) from None
-            self._steps.append((node, kernel, inputs, slice(first, count), released))
-        self._outputs = [slots[id(tensor)] for tensor in function.outputs]
-        self._blanks = [None] * (count - len(function.inputs))
-        for slot in last_reader.keys() - set(self._outputs):
+            released: list[int] = []
+            last_reader.update(dict.fromkeys([*read, *written], released))
+            target = slice(written.start, written.stop)
+            self._steps.append((step.node, step.kernel, _getter(read), target, released))
+        returned = [slot_of(tensor) for tensor in outputs]
+        for slot in last_reader.keys() - set(returned):
             last_reader[slot].append(slot)
+        self._outputs, self._initial = _getter(returned), initial
 
+    @classmethod
+    def of_nodes(
+        cls,
+        inputs: Sequence[Tensor],
+        nodes: Sequence[Operation],
+        outputs: Sequence[Tensor],
+        constants: dict[int, np.ndarray] | None = None,
+    ) -> Interpreter:
+        """An interpreter with one step for each node."""
+        known = {id(node.outputs[0]): node.attrs["value"] for node in nodes if node.type == "Const"}
+        known = constants | known if constants else known
+        steps = [node_step(node, known) for node in nodes if node.type != "Const"]
+        return cls(inputs, steps, outputs, known)
+
+    @np.errstate(all="ignore")
     def __call__(self, arguments: Sequence[np.ndarray]) -> list[np.ndarray]:
-        values: list[Any] = [*arguments, *self._blanks]
-        with np.errstate(all="ignore"):
-            for node, kernel, inputs, outputs, released in self._steps:
-                args = [values[slot] for slot in inputs]
-                try:
-                    values[outputs] = kernel(*args)
-                except Exception as error:
-                    failure = explain_failure(error, node.definition, args, node.attrs, node.origin)
-                    raise failure from error.__cause__
-                for slot in released:
-                    values[slot] = None
-        return [values[slot] for slot in self._outputs]
+        values: list[Any] = [*arguments, *self._initial]
+        for node, kernel, get, target, released in self._observed() if observers else self._steps:
+            try:
+                values[target] = kernel(get(values))
+            except Exception as error:
+                if node is None:
+                    raise
+                args = get(values)
+                failure = explain_failure(error, node.definition, args, node.attrs, node.origin)
+                raise failure from error.__cause__
+            for slot in released:
+                values[slot] = None
+        return list(self._outputs(values))
+
+    def _observed(self) -> Iterable[Any]:
+        for step in self._steps:
+            start = time.monotonic_ns()
+            yield step
+            end = time.monotonic_ns()
+            for observer in observers if step[0] else ():
+                observer(step[0], start, end)

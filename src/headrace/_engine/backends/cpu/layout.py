@@ -10,7 +10,9 @@ from headrace._engine.backends.cpu.lowering import Buffer, Instruction, Storage
 _ALIGNMENT = 64
 
 
-def lifetimes(instructions: Sequence[Instruction]) -> dict[Storage, list[int]]:
+def lifetimes(
+    instructions: Sequence[Instruction], outside: Container[Storage] = ()
+) -> dict[Storage, list[int]]:
     """The first and last instruction at which each storage is live.
 
     What enters a loop from outside stays live to the loop's end, since the body repeats.
@@ -25,7 +27,8 @@ def lifetimes(instructions: Sequence[Instruction]) -> dict[Storage, list[int]]:
             if storage in spans:
                 spans[storage][1] = index
             else:
-                spans[storage] = [index if storage.kind == "temporary" else -1, index]
+                is_new = storage.kind == "temporary" and storage not in outside
+                spans[storage] = [index if is_new else -1, index]
             if loops:
                 loops[-1][1].add(storage)
         if instruction.kernel == "end_loop":

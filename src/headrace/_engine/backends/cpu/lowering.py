@@ -51,20 +51,25 @@ class Buffer:
 
     def __init__(
         self,
-        builder: Builder,
+        loops: Sequence[Any],
         storage: Storage,
         shape: tuple[int, ...],
         dtype: DType,
         offset: int = 0,
         value: np.ndarray | None = None,
     ) -> None:
-        self._loops = builder.loops
+        self._loops = loops
         self.storage = storage
         self.shape = shape
         self.dtype = dtype
         self.size = math.prod(shape)
         self.offset = offset  # In bytes.
         self.value = value
+
+    @staticmethod
+    def covering(storage: Storage) -> Buffer:
+        """All of a storage."""
+        return Buffer((), storage, storage.shape, storage.dtype)
 
     @property
     def nbytes(self) -> int:
@@ -103,7 +108,7 @@ class Builder:
         self, kind: str, shape: Sequence[int], dtype: DType, level: int, source: Any = None
     ) -> Buffer:
         sizes = tuple(map(int, shape))
-        return Buffer(self, Storage(kind, sizes, dtype, level, source), sizes, dtype)
+        return Buffer(self.loops, Storage(kind, sizes, dtype, level, source), sizes, dtype)
 
     def argument(
         self, position: int, shape: Sequence[int], dtype: DType, kind: str = "input"
@@ -129,7 +134,9 @@ class Builder:
         """The elements of `buffer` from `offset` on, in another shape. Nothing is copied."""
         start = int(offset) * buffer.dtype.numpy.itemsize
         sizes = tuple(map(int, shape))
-        view = Buffer(self, buffer.storage, sizes, dtype or buffer.dtype, buffer.offset + start)
+        view = Buffer(
+            self.loops, buffer.storage, sizes, dtype or buffer.dtype, buffer.offset + start
+        )
         if not view.size:
             view.offset = buffer.offset
         elif start < 0 or start + view.nbytes > buffer.nbytes:

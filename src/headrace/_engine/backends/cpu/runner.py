@@ -1,12 +1,68 @@
-"""Turns a function into a callable on arrays."""
+"""Turns a function into a callable on arrays, which interprets at first and plans what recurs."""
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+
+from headrace import _native
 from headrace._engine.backends.cpu.interpreter import Interpreter
+from headrace._engine.backends.cpu.planner import Planner, has_loop
+from headrace._engine.compiler.pipeline import optimize, specialize
 from headrace._engine.core.function import Function
 from headrace._engine.core.hooks import Runner
 
+_MAX_PLANS = 64
+_MAX_COUNTED_SHAPES = 1024
+_MAX_SPLITS = 4  # How many data-dependent sizes in a row get plans for what follows them.
+_CALLS_PER_PLAN = 4
 
-def compile_function(function: Function) -> Runner:
+
+class _Runner:
+    """What a function's native dispatcher calls when it has no plan."""
+
+    def __init__(self, function: Function, splits: int) -> None:
+        self._function = optimize(function)
+        self._splits = splits
+        self._calls: dict[bytes, int] = {}
+        self._plans_made = 0
+        # One call of a loop may be a whole program, so it does not wait for a second.
+        self._first_threshold = 1 if has_loop(self._function) else 2
+        self.dispatcher = _native.Dispatcher({}, self._miss, ())
+
+    @functools.cached_property
+    def _interpreter(self) -> Interpreter:
+        function = self._function
+        return Interpreter.of_nodes(function.inputs, function.nodes, function.outputs)
+
+    def _miss(self, key: bytes | None, arrays: list[np.ndarray]) -> Sequence[np.ndarray]:
+        if key is None:
+            return self._interpreter(arrays)
+        calls = self._calls.get(key, 0) + 1
+        # The more shapes a function has had, the more often a new one must recur to pay for a plan.
+        if calls < self._first_threshold + _CALLS_PER_PLAN * self._plans_made:
+            if len(self._calls) >= _MAX_COUNTED_SHAPES:
+                self._calls.clear()
+            self._calls[key] = calls
+            return self._interpreter(arrays)
+        self._calls.pop(key, None)
+        self._plans_made += 1
+        plans = self.dispatcher.plans
+        if len(plans) >= _MAX_PLANS:
+            plans.pop(list(plans)[0], None)  # noqa: RUF015 (another thread may be adding one)
+        plans[key] = self._plan(arrays)
+        return self.dispatcher(arrays)
+
+    def _plan(self, arrays: list[np.ndarray]) -> Runner | _native.Plan:
+        function = specialize(self._function, [array.shape for array in arrays])
+        compile_rest = None
+        if self._splits < _MAX_SPLITS:
+            compile_rest = functools.partial(compile_function, splits=self._splits + 1)
+        return Planner(function, arrays, compile_rest).plan()
+
+
+def compile_function(function: Function, splits: int = 0) -> Runner:
     """The CPU back end's callable for a function."""
-    return Interpreter(function)
+    return _Runner(function, splits).dispatcher

@@ -9,6 +9,7 @@ import numpy as np
 
 from headrace import _native
 from headrace._engine.backends.cpu.assembler import assemble
+from headrace._engine.backends.cpu.hoisting import hoist_from_plan
 from headrace._engine.backends.cpu.lowering import Buffer, Builder, find_lowering
 from headrace._engine.core.registry import OpDef
 from headrace._engine.core.signature import Attrs
@@ -65,7 +66,7 @@ def build_plan(
     outputs = lower_op(builder, op, inputs, attrs)
     if outputs is None:
         return None
-    return assemble(builder.instructions, outputs)
+    return assemble(hoist_from_plan(builder.instructions, outputs), outputs, name=op.name)
 
 
 def _hashable(value: Any) -> Any:
@@ -76,6 +77,11 @@ def _hashable(value: Any) -> Any:
     if isinstance(value, float):
         return value.hex()  # Tells -0.0 from 0.0, and makes NaN equal itself.
     return value if type(value).__hash__ else repr(value)
+
+
+def attrs_key(op: OpDef, attrs: Attrs) -> tuple[Any, ...]:
+    """A dictionary key that is equal for equal attributes."""
+    return tuple([_hashable(attrs[name]) for name in op.signature.attrs])
 
 
 def plan_for(op: OpDef, attrs: Attrs, arrays: Sequence[np.ndarray]) -> _native.Plan | None:
@@ -89,7 +95,7 @@ def plan_for(op: OpDef, attrs: Attrs, arrays: Sequence[np.ndarray]) -> _native.P
     key = (
         op,
         _native.instruction_set(),
-        tuple([_hashable(attrs[name]) for name in op.signature.attrs]),
+        attrs_key(op, attrs),
         tuple([array.shape for array in arrays]),
         *[arrays[i].tobytes() for i in by_value if arrays[i].nbytes <= _MAX_VALUE_BYTES],
     )

@@ -1,0 +1,1 @@
+from headrace._engine.backends.cpu.profiling import OpTime as OpTime, Profile as Profile

@@ -1,0 +1,5 @@
+"""The profiler as TensorFlow programs start and stop it."""
+
+from headrace import _lazy
+
+__getattr__, __dir__ = _lazy.exports(__name__)
