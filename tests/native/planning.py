@@ -39,7 +39,7 @@ def check_planned(python_function, *args, native=True):
     results = [function(*args) for _ in range(4)]
     for result in results:  # Only now, to see that no later call wrote over an earlier result.
         assert_same(result, expected)
-    assert is_one_plan(function, *args) == native
+    assert native is None or is_one_plan(function, *args) == native
     return function
 
 

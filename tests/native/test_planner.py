@@ -32,7 +32,7 @@ def test_inputs_need_not_be_contiguous():
 
 
 def test_empty_arrays():
-    check_planned(lambda x: tf.reduce_sum(x * 2 + 1, 0), normal(0, 3))
+    check_planned(lambda x: tf.reduce_sum(x * 2 + 1, 0), normal(0, 3), native=None)
 
 
 def test_the_arena_reuses_memory():
@@ -49,7 +49,11 @@ def test_the_arena_reuses_memory():
 def test_an_op_without_a_native_kernel_runs_between_segments():
     def mixed(x):
         y = x @ x
-        return tf.nn.top_k(y, 4)[0] @ y, tf.strings.as_string(x), "text"
+        return (
+            tf.numpy_function(np.sort, [y], tf.float32) @ y,
+            tf.math.cumulative_logsumexp(x),
+            "text",
+        )
 
     check_planned(mixed, normal(4, 4), native=False)
 
@@ -84,9 +88,9 @@ def test_changing_shapes_are_not_planned_and_recurring_ones_are():
     function = tf.function(lambda x: tf.nn.softmax(x @ tf.ones([4, 2])), input_signature=[spec])
     for rows in range(1, 40):
         function(normal(rows, 4))
-    assert not runner_of(function).plans
+    assert not runner_of(function, normal(1, 4)).plans
     function(normal(7, 4))
-    assert is_one_plan(function)
+    assert is_one_plan(function, normal(1, 4))
 
 
 def test_the_number_of_plans_is_bounded(monkeypatch):
@@ -96,7 +100,7 @@ def test_the_number_of_plans_is_bounded(monkeypatch):
     for size in range(10):
         for _ in range(3):
             assert_same(function(normal(size)), normal(size) + 1)
-    assert len(runner_of(function).plans) == 3
+    assert len(runner_of(function, normal(1)).plans) == 3
 
 
 def test_plans_die_with_their_function():

@@ -9,7 +9,7 @@ from tests.native.planning import normal
 
 
 def test_a_profile_names_fused_ops_and_numpy_fallbacks(tmp_path):
-    function = tf.function(lambda x: tf.strings.as_string(tf.exp(x * 2 + 1) @ x))
+    function = tf.function(lambda x: tf.math.cumulative_logsumexp(tf.exp(x * 2 + 1) @ x))
     x = tf.constant(normal(8, 8))
     for _ in range(2):
         function(x)
@@ -18,8 +18,8 @@ def test_a_profile_names_fused_ops_and_numpy_fallbacks(tmp_path):
             function(x)
     function(x)
     found = {(op.op, op.where): op.calls for op in profile.ops}
-    assert found["Mul+AddV2+Exp", "native"] == found["AsString", "numpy"] == 3
-    assert "AsString" in profile.table()
+    assert found["Mul+AddV2+Exp", "native"] == found["CumulativeLogsumexp", "numpy"] == 3
+    assert "CumulativeLogsumexp" in profile.table()
     profile.write_trace(tmp_path / "trace.json")
     events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     assert len(events) == sum(found.values())

@@ -28,11 +28,10 @@ def _split(
         before = len(varying)
         for index, instruction in enumerate(instructions):
             storages = [buffer.storage for buffer in instruction.reads + instruction.writes]
-            if not stays[index] and instruction.writes:
-                if not any(s.level >= level or s in varying or s.kind == "list" for s in storages):
-                    continue
-            stays[index] = True
-            varying.update(s for s in storages[len(instruction.reads) :] if s.level < level)
+            varies = any(s.level >= level or s in varying or s.kind == "list" for s in storages)
+            if varies or stays[index] or not instruction.writes:
+                stays[index] = True
+                varying.update(s for s in storages[len(instruction.reads) :] if s.level < level)
         if len(varying) == before:
             break
     pairs = list(zip(instructions, stays, strict=True))
@@ -89,7 +88,7 @@ def _identity(storage: Storage, variable_ids: dict[Storage, int]) -> Hashable:
 
 
 def _share(group: list[Instruction], needed: set[Storage], ids: dict[Storage, int]) -> None:
-    """Put a group in a plan of its own, and turn what others need of it into that plan's results."""
+    """Put a group in a plan of its own, whose results are what others need of it."""
     numbers: dict[Storage, int] = {}
     code: list[Any] = [_native.instruction_set()]
     for instruction in group:

@@ -61,7 +61,7 @@ class _SessionHandles:
 
 
 class Planner:
-    """One walk over a specialized function. `compile_rest` compiles what follows an unknown size."""
+    """One walk over a specialized function. `compile_rest` takes what follows an unknown size."""
 
     def __init__(
         self,
@@ -152,9 +152,9 @@ class Planner:
 
     def _list_type(self, tensor: SymbolicTensor) -> ListType | None:
         kind, contents = self._facts.get(id(tensor)), tensor.contents
-        if kind is None and tensor.dtype is dtypes.variant and contents is not None:
-            if not contents.dtype.numpy.hasobject:
-                kind = ListType(contents.dtype, contents.shape)
+        is_list = tensor.dtype is dtypes.variant
+        if kind is None and is_list and contents and not contents.dtype.numpy.hasobject:
+            kind = ListType(contents.dtype, contents.shape)
         return kind if kind is not None and kind.item_shape is not None else None
 
     def _lower(self, node: Operation) -> bool:
