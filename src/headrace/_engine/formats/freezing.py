@@ -96,7 +96,7 @@ class _Freezer:
             node.input[0] = "^" + parse_edge(node.input[0])[0]
         else:
             raise ValueError(
-                f"Cannot freeze the variable that {node.op} {node.name!r} uses, because the outputs "
+                f"Cannot freeze the variable that {node.op} {node.name!r} uses: the outputs "
                 "need that op. Leave the variable out with variable_names_blacklist."
             )
         return []

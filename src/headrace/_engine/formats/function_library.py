@@ -28,6 +28,7 @@ class LoadedFunction(Function):
     """A function from a file. Its inputs are placeholders with the names of its arguments."""
 
     output_names: list[str]
+    saved_gradient: Callable[[], Function] | None = None  # Loads what the file gives as such.
     depth = 1
     inlined_size = 0
 
@@ -121,6 +122,8 @@ class FunctionLibrary:
             new = legacy.rewritten(function)
             function = LoadedFunction(name, new.graph, new.inputs, new.outputs, new.targets)
         function.depth, function.inlined_size = depth, size
+        if name in self._gradients:
+            function.saved_gradient = lambda: self[self._gradients[name]]
         function.output_names = [arg.name for arg in signature.output_arg]
         function.attrs = {
             key: read_attr(value, str)

@@ -90,6 +90,8 @@ class LibraryWriter:
         if function not in self._names:
             self._names[function] = name = _unique(name or _function_name(function), self._taken)
             self._write(self.proto.function.add(), legacy.replayable(function), name)
+            if gradient := getattr(function, "saved_gradient", None):
+                self.proto.gradient.add(function_name=name, gradient_func=self.add(gradient()))
         return self._names[function]
 
     def _write(self, proto: Any, function: Function, name: str) -> None:

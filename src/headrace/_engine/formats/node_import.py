@@ -327,7 +327,7 @@ class NodeImporter:
 
     @staticmethod
     def _declare_shapes(node: Operation, shapes: Any) -> None:
-        """Editing a file often leaves these shapes stale, so one that cannot hold is passed over."""
+        """Edits often leave these shapes stale, so one that cannot hold is passed over."""
         for output, shape in zip(node.outputs, shapes, strict=False) if shapes else ():
             if output.dtype.is_numpy_compatible and output.shape.is_compatible_with(shape):
                 output.set_shape(shape)

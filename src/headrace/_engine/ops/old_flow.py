@@ -49,6 +49,9 @@ _define_flow("Ref", "Ref({})")
 define_op("LoopCond", "input: bool -> output: bool").shape(_passed)
 define_op("ControlTrigger", "->")
 
+# From a function's inputs and the gradients of its outputs to the gradients of its inputs.
+define_op("SymbolicGradient", "input: *Tin -> output: *Tout", f=Attr("func"))
+
 # The borders of a graph that TensorFlow has partitioned. Feed the one, and fetch the other's input.
 argument = define_op("_Arg", "-> output: T", Effect.READS, index=int).no_gradient()
 define_op("_Retval", "input: T ->", Effect.WRITES, index=int).kernel(lambda value: None)

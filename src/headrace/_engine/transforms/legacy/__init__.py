@@ -23,7 +23,7 @@ OLD_FLOW = frozenset(
     for name in ("Switch", "Merge", "Enter", "Exit", "NextIteration")
 ) | {"LoopCond", "ControlTrigger"}
 _OLD_STATE = {"Variable", "VariableV2", "TemporaryVariable", "TensorArrayV3", "Stack"}
-_NOT_DIFFERENTIABLE = OLD_FLOW | {"_FusedMatMul", "_FusedConv2D"}
+_NOT_DIFFERENTIABLE = OLD_FLOW | {"_FusedMatMul", "_FusedConv2D", "SymbolicGradient"}
 _OLD = _NOT_DIFFERENTIABLE | _OLD_STATE
 _REWRITTEN = _OLD | {"PartitionedCall", "StatefulPartitionedCall"}
 

@@ -9,6 +9,8 @@ from headrace._engine.core import errors
 from headrace._engine.core.function import Function
 from headrace._engine.core.graph import Operation
 from headrace._engine.core.lookup import raw
+from headrace._engine.core.convert import convert_to_tensor
+from headrace._engine.core.replay import replay
 from headrace._engine.core.shape import TensorShape
 from headrace._engine.core.signature import Attrs
 from headrace._engine.transforms.legacy.flow import (
@@ -54,7 +56,22 @@ def _fused(first: str) -> Expansion:
     return expand
 
 
+def _symbolic_gradient(inputs: Sequence[Any], attrs: Attrs) -> list[Any]:
+    from headrace._engine.transforms.backprop import zero_gradient
+    from headrace._engine.transforms.graph_gradients import graph_backprop
+
+    function = attrs["f"]
+    count = len(function.inputs)
+    if gradient := getattr(function, "saved_gradient", None):
+        return replay(gradient(), inputs)
+    args = [raw.Identity(tensor) for tensor in inputs[:count]]  # One tensor may be two arguments.
+    results = graph_backprop(replay(function, args), inputs[count:], args)
+    pairs = zip(args, results, strict=True)
+    return [zero_gradient(x) if g is None else convert_to_tensor(g) for x, g in pairs]
+
+
 EXPANSIONS: dict[str, Expansion] = {
+    "SymbolicGradient": _symbolic_gradient,
     "_FusedMatMul": _fused("MatMul"),
     "_FusedConv2D": _fused("Conv2D"),
     "Stack": lambda inputs, attrs: [raw.StackV2(-1, elem_type=attrs["elem_type"])],
@@ -69,7 +86,7 @@ ARRAY_READS = {f"TensorArray{name}V3" for name in ("Read", "Gather", "Concat", "
 
 
 def _reached(start: Any, readers: dict[int, list[Operation]], through: Any) -> tuple[Any, Any]:
-    """The ids of the tensors that carry the same value as `start`, and the other nodes reading it."""
+    """The ids of the tensors that carry the value of `start`, and the other nodes that read it."""
     tensors, users, pending = set(), set(), [start]
     while pending:
         tensor = pending.pop()

@@ -41,7 +41,7 @@ def _dummy(like: Any) -> Any:
 def _functions(graphs: Sequence[FuncGraph]) -> tuple[list[Any], list[list[SymbolicTensor]]]:
     """All that some graphs capture, and the inputs that each then has."""
     outside = list({id(t): t for graph in graphs for t in graph.external_captures}.values())
-    return outside, [graph.arguments + [*map(graph.capture, outside)] for graph in graphs]
+    return outside, [[*graph.arguments, *map(graph.capture, outside)] for graph in graphs]
 
 
 def finish(graph: FuncGraph, inputs: Sequence[SymbolicTensor], outputs: Sequence[Any]) -> Function:
