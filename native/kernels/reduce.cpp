@@ -108,6 +108,12 @@ struct Reduce {
       *out = join(*out, long_run(in, rows));
       return;
     }
+    if constexpr (std::is_floating_point_v<T> && Kind == kSum) {
+      // Narrow rows come in great numbers, and a deeper tree keeps their sums accurate.
+      for (; rows >= 32 && width <= 64; rows -= 32, in += 32 * stride) {
+        add_rows<32>(out, in, width, stride);
+      }
+    }
     for (; rows >= 8; rows -= 8, in += 8 * stride) add_rows<8>(out, in, width, stride);
     for (; rows > 0; --rows, in += stride) add_rows<1>(out, in, width, stride);
   }

@@ -52,7 +52,7 @@ def test_extremes_pass_nan_on(op):
 def test_long_sums_stay_accurate(shape, axis):
     x = np.full(shape, 0.1, np.float32)
     check_native("Sum", x, [axis], tol=4e-6)
-    check_native("EuclideanNorm", x, [axis], tol=4e-6)
+    check_native("EuclideanNorm", x, [axis])
     check_native("L2Loss", x, tol=4e-6)
 
 

@@ -54,10 +54,10 @@ class _Scheduler:
         for node in function.nodes:
             # Arithmetic on shapes stays apart, since a planner needs its values.
             unknown = [x.op for x in node.inputs if x.op.type != "Const"]
-            if node.type in _SHAPE_QUERIES or (unknown and sizes.issuperset(unknown)):
-                if all(x.dtype.is_integer for x in node.outputs):
-                    sizes.add(node)
-            if node not in sizes and _is_fusible(node):
+            on_sizes = node.type in _SHAPE_QUERIES or (unknown and sizes.issuperset(unknown))
+            if on_sizes and all(x.dtype.is_integer for x in node.outputs):
+                sizes.add(node)
+            elif _is_fusible(node):
                 fusible.add(node)
                 if node.type in _REDUCTIONS:
                     reductions[node.inputs[0].op].append(node)
