@@ -1,5 +1,20 @@
 """Sparse tensors."""
 
-from headrace._engine.core.sparse_tensor import SparseTensor, SparseTensorSpec
+from __future__ import annotations
 
-__all__ = ["SparseTensor", "SparseTensorSpec"]
+from typing import Any
+
+from headrace._engine.core.lookup import raw
+from headrace._engine.core.sparse_tensor import SparseTensor, SparseTensorSpec, as_sparse
+from headrace._engine.core.tensor import Tensor
+
+__all__ = ["SparseTensor", "SparseTensorSpec", "edit_distance"]
+
+
+def edit_distance(
+    hypothesis: Any, truth: Any, normalize: bool = True, name: str = "edit_distance"
+) -> Tensor:
+    """The Levenshtein distance between sparse sequences, by default over the truth's length."""
+    pair = as_sparse(hypothesis), as_sparse(truth)
+    inputs = [part for x in pair for part in (x.indices, x.values, x.dense_shape)]
+    return raw.EditDistance(*inputs, normalize=normalize, name=name)

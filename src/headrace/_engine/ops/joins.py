@@ -143,7 +143,8 @@ concat_offset.shape(lambda axis, shapes: [shape.shape for shape in shapes])
 
 
 @concat_offset.kernel
-def _concat_offset_kernel(axis: np.ndarray, shapes: list[np.ndarray]) -> list[np.ndarray]:
+def concat_offsets(axis: np.ndarray, shapes: list[np.ndarray]) -> list[np.ndarray]:
+    """Where each of several shapes starts when they are joined along an axis."""
     table = np.stack(shapes)
     along = np.arange(table.shape[1]) == normalize_axis(axis.item(), table.shape[1])
     if (table != table[0])[:, ~along].any():

@@ -39,10 +39,10 @@ def _known_shape(x: Tensor) -> np.ndarray | None:
 
 reshape = define_op("Reshape", "tensor: T, shape: Tshape -> output: T", Tshape=INDEX_TYPE)
 reshape.moved_inputs = 1
-reshape.kernel(lambda x, sizes: x.reshape(_filled_sizes(x.shape, sizes.ravel().tolist())))
+reshape.kernel(lambda x, sizes: x.reshape(filled_sizes(x.shape, sizes.ravel().tolist())))
 
 
-def _filled_sizes(old: tuple[int, ...], sizes: list[int]) -> list[int]:
+def filled_sizes(old: tuple[int, ...], sizes: list[int]) -> list[int]:
     """`sizes` with its -1 worked out."""
     count, rest = math.prod(old), math.prod(size for size in sizes if size != -1)
     if sizes.count(-1) > 1 or min(sizes, default=0) < -1:
@@ -62,7 +62,7 @@ def _reshape_shape(x: Tensor, new_shape: Tensor) -> TensorShape:
     sizes = static_ints(new_shape)
     if sizes is None or None in sizes or not x.shape.is_fully_defined():
         return value_as_shape(new_shape)
-    return TensorShape(_filled_sizes(tuple(x.shape), sizes))
+    return TensorShape(filled_sizes(tuple(x.shape), sizes))
 
 
 @reshape.gradient

@@ -1,0 +1,5 @@
+"""Set operations, also under their old names."""
+
+from headrace import _lazy
+
+__getattr__, __dir__ = _lazy.exports(__name__)

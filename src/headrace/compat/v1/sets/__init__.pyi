@@ -1,0 +1,1 @@
+from headrace.sets import *

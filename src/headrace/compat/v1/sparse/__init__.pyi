@@ -1,0 +1,1 @@
+from headrace.sparse import *
