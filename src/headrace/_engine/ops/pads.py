@@ -46,7 +46,8 @@ def _pad_kernel(x: np.ndarray, paddings: np.ndarray, value: np.ndarray | None = 
     rows = list(zip(x.shape, _widths(x, paddings), strict=True))
     shape = [size + before + after for size, (before, after) in rows]
     result = blank(shape, x.dtype) if value is None else np.full(shape, value, x.dtype)
-    result[(*[slice(before, before + size) for size, (before, _) in rows], ...)] = x
+    key: Any = (*[slice(before, before + size) for size, (before, _) in rows], ...)
+    result[key] = x
     return result
 
 

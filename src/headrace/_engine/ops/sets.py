@@ -33,7 +33,7 @@ _OPERATIONS = {
 
 
 def _groups(parts: Sequence[np.ndarray], validate: bool) -> tuple[_Groups, list[int]]:
-    """The values of a dense or sparse tensor by their leading coordinates, and the leading sizes."""
+    """The values of a dense or sparse tensor by leading coordinates, and the leading sizes."""
     sizes = list(parts[0].shape) if len(parts) == 1 else parts[2].tolist()
     if len(sizes) < 2:
         raise ValueError(f"each operand must have rank 2 or more, got the shape {sizes}.")

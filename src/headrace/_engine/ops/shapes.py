@@ -248,7 +248,7 @@ def _range_kernel(start: np.ndarray, limit: np.ndarray, delta: np.ndarray) -> np
     start, limit, delta = start.reshape(()), limit.reshape(()), delta.reshape(())
     if start.dtype.kind in "iu":
         _range_length(start, limit, delta)
-        return np.arange(start.item(), limit.item(), delta.item(), start.dtype)
+        return np.arange(start.item(), limit.item(), delta.item(), dtype=start.dtype)
     return start + np.arange(_range_length(start, limit, delta)).astype(start.dtype) * delta
 
 

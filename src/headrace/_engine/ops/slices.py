@@ -57,7 +57,8 @@ def _slice_shape(x: Tensor, begin: Tensor, size: Tensor) -> TensorShape:
 def _slice_kernel(x: np.ndarray, begin: np.ndarray, size: np.ndarray) -> np.ndarray:
     starts = begin.tolist()
     pairs = zip(starts, _slice_sizes(x.shape, starts, size.tolist()), strict=True)
-    return x[(*[slice(start, start + length) for start, length in pairs], ...)]
+    key: Any = (*[slice(start, start + length) for start, length in pairs], ...)
+    return x[key]
 
 
 @slice_.gradient
@@ -72,7 +73,7 @@ def _slice_batching(x: Batched, begin: Batched, size: Batched) -> Tensor:
     return slice_(x.value, prepended(0, begin.shared), prepended(-1, size.shared))
 
 
-_MASKS = dict.fromkeys(
+_MASKS: dict[str, Any] = dict.fromkeys(
     ["begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"], 0
 )
 _BOUNDS = "begin: Index, end: Index, strides: Index"

@@ -35,7 +35,7 @@ def _pair_shapes(*inputs: Any) -> list[Any]:
 
 
 def _aligned(*inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The coordinates that either of two tensors has, the values of each there, and which both do."""
+    """The coordinates that either tensor has, the values of each there, and which both have."""
     _pair_shapes(*inputs)
     a_indices, a, a_shape, b_indices, b, b_shape = inputs
     if a_shape.tolist() != b_shape.tolist():

@@ -82,9 +82,11 @@ def _define_family(kind: str, power: float) -> None:
     def gradient(call: OpCall, upstream: Tensor) -> Gradients:
         data, indices, ids, *count = call.inputs
         inputs = upstream, indices, ids, size_along(data, 0)
-        as_rows = call.attrs["sparse_gradient"]
-        result = IndexedSlices(*sparse(*inputs), shape_of(data)) if as_rows else dense(*inputs)
-        return [result] + [None] * (2 + len(count))
+        rest = [None] * (2 + len(count))
+        if not call.attrs["sparse_gradient"]:
+            return [dense(*inputs), *rest]
+        values, rows = sparse(*inputs)
+        return [IndexedSlices(values, rows, shape_of(data)), *rest]
 
     for op in (plain, sized):
         op.shape(_forward_shape)

@@ -9,13 +9,27 @@ from headrace._engine.core import dtypes
 from headrace._engine.core.convert import convert_to_tensor
 from headrace._engine.core.lookup import raw
 from headrace._engine.core.tensor import Tensor
+from headrace.quantization import (
+    dequantize,
+    fake_quant_with_min_max_args,
+    fake_quant_with_min_max_args_gradient,
+    fake_quant_with_min_max_vars,
+    fake_quant_with_min_max_vars_gradient,
+    fake_quant_with_min_max_vars_per_channel,
+    fake_quant_with_min_max_vars_per_channel_gradient,
+    quantize,
+)
 
 __all__ = [
     "batch_gather", "batch_to_space", "batch_to_space_nd", "boolean_mask", "depth_to_space",
-    "expand_dims", "gather", "gather_nd", "invert_permutation", "lin_space", "ones_like", "pad",
+    "dequantize", "expand_dims", "fake_quant_with_min_max_args",
+    "fake_quant_with_min_max_args_gradient", "fake_quant_with_min_max_vars",
+    "fake_quant_with_min_max_vars_gradient", "fake_quant_with_min_max_vars_per_channel",
+    "fake_quant_with_min_max_vars_per_channel_gradient", "gather", "gather_nd",
+    "invert_permutation", "lin_space", "ones_like", "pad", "quantize", "quantize_v2",
     "reverse_sequence", "reverse_v2", "setdiff1d", "shape", "size", "space_to_batch",
     "space_to_depth", "squeeze", "tensor_scatter_add", "tensor_scatter_sub",
-    "tensor_scatter_update", "to_bfloat16", "to_complex64", "to_complex128", "to_double",
+    "tensor_scatter_update", "to_bfloat16", "to_complex128", "to_complex64", "to_double",
     "to_float", "to_int32", "to_int64", "transpose", "where", "where_v2", "zeros_like",
 ]  # fmt: skip
 
@@ -191,3 +205,20 @@ def space_to_depth(input: Any, block_size: int, name: Any = None, data_format: s
 def depth_to_space(input: Any, block_size: int, name: Any = None, data_format: str = "NHWC") -> Any:
     """Spread channels out into square blocks of pixels."""
     return raw.DepthToSpace(input, block_size=block_size, data_format=data_format, name=name)
+
+
+def quantize_v2(
+    input: Any,
+    min_range: Any,
+    max_range: Any,
+    T: Any,
+    mode: str = "MIN_COMBINED",
+    name: str | None = None,
+    round_mode: str = "HALF_AWAY_FROM_ZERO",
+    narrow_range: bool = False,
+    axis: int | None = None,
+    ensure_minimum_range: float = 0.01,
+) -> Any:
+    """`quantize`, with another order of arguments."""
+    options = mode, round_mode, name, narrow_range, axis, ensure_minimum_range
+    return quantize(input, min_range, max_range, T, *options)

@@ -1,1 +1,2 @@
-from headrace.sparse import *
+from ._variants import *
+from headrace.sparse import *  # type: ignore[assignment]

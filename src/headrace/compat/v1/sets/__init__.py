@@ -1,5 +1,0 @@
-"""Set operations, also under their old names."""
-
-from headrace import _lazy
-
-__getattr__, __dir__ = _lazy.exports(__name__)

@@ -1,1 +1,0 @@
-from headrace.sets import *
