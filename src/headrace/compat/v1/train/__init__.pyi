@@ -3,3 +3,4 @@ from ._optimizer import *
 from ._global_step import *
 from ._schedules import *
 from ._moving_averages import *
+from ._saver import *

@@ -1,0 +1,1 @@
+"""Checkpoint files, and the saving and restoring of object graphs."""

@@ -1,0 +1,8 @@
+from ._checkpoint import *
+from ._manager import *
+from ._reading import *
+from ._views import *
+from ._messages import *
+from headrace.compat.v1.train._moving_averages import (
+    ExponentialMovingAverage as ExponentialMovingAverage,
+)
