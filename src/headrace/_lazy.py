@@ -38,6 +38,9 @@ class _MissingNameError(AttributeError):
         shown = namespace.replace("headrace", "tensorflow", 1)
         return f"module {shown!r} has no attribute {name!r}. {advice}"
 
+    def __repr__(self) -> str:
+        return f"AttributeError({str(self)!r})"
+
 
 _MissingNameError.__name__ = _MissingNameError.__qualname__ = "AttributeError"
 _MissingNameError.__module__ = "builtins"

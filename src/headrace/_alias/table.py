@@ -92,6 +92,13 @@ PRIVATE_PATHS: dict[str, list[str]] = {
     "python.platform.googletest": ["test"],
     "python.platform.test": ["test"],
     "python.platform.tf_logging": [f"{_V1}.logging"],
+    "python.trackable.autotrackable": ["_engine.tracking.autotrackable"],
+    "python.trackable.base": [f"{_CORE}.trackable", "_engine.tracking.autotrackable"],
+    "python.trackable.data_structures": [
+        "_engine.tracking.containers",
+        "_engine.tracking.autotrackable",
+    ],
+    "python.training.saver": [f"{_V1}.train"],
     "python.training.moving_averages": [f"{_V1}.train._moving_averages"],
     "python.training.optimizer": [f"{_V1}.train"],
     "python.training.training_util": [f"{_V1}.train"],

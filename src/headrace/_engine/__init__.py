@@ -32,7 +32,7 @@ def _load_op_modules() -> Iterator[None]:
 
 
 # Further modules that define ops, in later layers or on top of the engine.
-op_modules: list[str] = []
+op_modules = [f"{__name__}.formats.checkpoints.kernels"]
 
 hooks.load_op_modules = _load_op_modules
 hooks.compile_function = _deferred("backends.cpu.runner", "compile_function")

@@ -22,7 +22,7 @@ from headrace._engine.core.scopes import control_dependencies
 from headrace._engine.core.shape import TensorShape
 from headrace._engine.core.state import override, state
 from headrace._engine.core.tensor import EagerTensor, Tensor
-from headrace._engine.core.trackable import Trackable
+from headrace._engine.core.trackable import VARIABLE_VALUE, Trackable
 
 
 class VariableSynchronization(enum.Enum):
@@ -242,6 +242,12 @@ class Variable(Operators, Trackable, metaclass=VariableMeta):
 
         part.assign = assign  # type: ignore[attr-defined]
         return part
+
+    def _serialize_to_tensors(self) -> dict[str, Any]:
+        return {VARIABLE_VALUE: self.value()}
+
+    def _restore_from_tensors(self, restored_tensors: dict[str, Any]) -> Any:
+        return self.assign(restored_tensors[VARIABLE_VALUE], read_value=False)
 
     def get_shape(self) -> TensorShape:
         """The static shape."""

@@ -29,7 +29,7 @@ class AutoTrackable(Trackable):
     def __setattr__(self, name: str, value: Any) -> None:
         own = vars(self)
         if isinstance(value, NoDependency) or not own.get("_self_setattr_tracking", True):
-            value = getattr(value, "value", None) if isinstance(value, NoDependency) else value
+            value = value.value if isinstance(value, NoDependency) else value
             if own.get(name) is not value:
                 own.setdefault(UNTRACKED, set()).add(name)
         elif UNTRACKED in own and own.get(name) is not value:

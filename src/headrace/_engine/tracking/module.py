@@ -11,7 +11,7 @@ from headrace._engine.core import nest
 from headrace._engine.core.scopes import name_scope
 from headrace._engine.core.state import settings
 from headrace._engine.core.variable import Variable
-from headrace._engine.tracking.autotrackable import AutoTrackable
+from headrace._engine.tracking.autotrackable import RECORDS, AutoTrackable
 
 _WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=.)(?=[A-Z][a-z])")
 
@@ -40,9 +40,7 @@ def _is_module(value: Any) -> bool:
 class Module(AutoTrackable):
     """Base class for layers and models. It finds the variables and modules among its attributes."""
 
-    _TF_MODULE_IGNORED_PROPERTIES = frozenset(
-        {"_self_unconditional_checkpoint_dependencies", "_self_unconditional_dependency_names"}
-    )
+    _TF_MODULE_IGNORED_PROPERTIES = RECORDS
 
     def __init__(self, name: str | None = None) -> None:
         if name is None:

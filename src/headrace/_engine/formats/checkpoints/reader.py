@@ -18,7 +18,7 @@ from headrace._engine.core.dtypes import DType
 from headrace._engine.core.origin import as_op_error
 from headrace._engine.formats import protos
 from headrace._engine.formats.checkpoints import slices
-from headrace._engine.formats.checkpoints.bundle import data_path, packed_lengths
+from headrace._engine.formats.checkpoints.bundle import Part, data_path, packed_lengths
 from headrace._engine.formats.checkpoints.table import read_table, read_varints
 from headrace._engine.formats.checksums import masked_crc
 from headrace._engine.formats.tensor_protos import read_tensor, write_shape
@@ -69,6 +69,10 @@ class CheckpointReader:
         if key not in self.shapes:
             raise errors.NotFoundError.of(f"Key {key} not found in checkpoint {self.prefix}.")
         return self._read(key)
+
+    def parts(self) -> Iterator[Part]:
+        """Each stored tensor or slice, as `write_parts` takes them."""
+        return ((key, self.read(key), self.dtypes[key], "") for key in self.shapes)
 
     def _assemble(self, key: str, parts: list[tuple[slices.Extents, np.ndarray]]) -> np.ndarray:
         shape = self.shapes[key]
@@ -142,18 +146,26 @@ class _BundleReader(CheckpointReader):
         return self._files[shard]
 
     def _read(self, key: str) -> np.ndarray:
-        name = key.encode("utf-8", "surrogateescape")
-        entry = self._entries[name]
+        entry = self._entries[key.encode("utf-8", "surrogateescape")]
         if not entry.slices:
             return self._value(key, entry)
         with _blaming(f"{self.prefix}.index"):
-            parts = []
-            for extents in map(slices.extents_of, entry.slices):
-                part = self._entries.get(slices.slice_key(name, extents))
-                if part is None:
-                    raise ValueError(f"a slice of {key} is missing")
-                parts.append((extents, self._value(key, part)))
-            return self._assemble(key, parts)
+            return self._assemble(key, list(self._slices(key)))
+
+    def _slices(self, key: str) -> Iterator[tuple[slices.Extents, np.ndarray]]:
+        name = key.encode("utf-8", "surrogateescape")
+        for extents in map(slices.extents_of, self._entries[name].slices):
+            part = self._entries.get(slices.slice_key(name, extents))
+            if part is None:
+                raise ValueError(f"a slice of {key} is missing")
+            yield extents, self._value(key, part)
+
+    def parts(self) -> Iterator[Part]:
+        """Each stored tensor or slice. A shard may hold only some slices of a tensor."""
+        for key, shape in self.shapes.items():
+            pieces = [(value, slices.format_spec(shape, at)) for at, value in self._slices(key)]
+            for value, spec in pieces or [(self.read(key), "")]:
+                yield key, value, self.dtypes[key], spec
 
     def _value(self, key: str, entry: Any) -> np.ndarray:
         with _blaming(data_path(self.prefix, entry.shard_id, self._shards)):

@@ -20,6 +20,12 @@ def parse_spec(spec: str) -> tuple[tuple[int, ...], Extents]:
     return tuple(map(int, sizes)), tuple((int(start), int(length)) for start, length in pairs)
 
 
+def format_spec(shape: Sequence[int], extents: Extents) -> str:
+    """The inverse of `parse_spec`."""
+    parts = ":".join("-" if length < 0 else f"{start},{length}" for start, length in extents)
+    return " ".join([*map(str, shape), parts])
+
+
 def as_index(extents: Extents, shape: Sequence[int]) -> tuple[slice, ...]:
     """The extents as a NumPy index. Raises ValueError if they leave the shape."""
     if len(extents) != len(shape) or any(

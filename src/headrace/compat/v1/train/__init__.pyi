@@ -4,3 +4,4 @@ from ._global_step import *
 from ._schedules import *
 from ._moving_averages import *
 from ._saver import *
+from headrace.train import *

@@ -9,7 +9,7 @@ from typing import Any
 import headrace as tf
 from headrace._engine.core.lookup import raw
 from headrace._engine.core.state import override, state
-from headrace._engine.tracking.autotrackable import AutoTrackable
+from headrace._engine.core.trackable import Trackable
 from headrace.compat.v1._graphs import GraphKeys, get_collection_ref
 from headrace.compat.v1._variables import Variable, trainable_variables
 
@@ -29,7 +29,7 @@ def _graph_of(value: Any) -> contextlib.AbstractContextManager[None]:
     return contextlib.nullcontext() if stay else override(state, graph=graph)
 
 
-class Optimizer(AutoTrackable):
+class Optimizer(Trackable):
     """Computes gradients and applies them.
 
     A subclass defines `_apply_dense`, and as needed `_create_slots`, `_prepare`,
@@ -175,6 +175,7 @@ class Optimizer(AutoTrackable):
         table = self._slots.setdefault(slot_name, {})
         if var.ref() not in table:
             table[var.ref()] = create_slot(var, val, op_name)
+            self._handle_deferred_dependencies((slot_name, id(var)), table[var.ref()])
         return table[var.ref()]
 
     def _filled_slot(self, var: Any, value: float, slot_name: str, op_name: str) -> Any:
@@ -191,6 +192,7 @@ class Optimizer(AutoTrackable):
         key = name, colocate_with.graph
         if key not in self._non_slot_dict:
             self._non_slot_dict[key] = Variable(initial_value, trainable=False, name=name)
+            self._track_trackable(self._non_slot_dict[key], name, overwrite=True)
         return self._non_slot_dict[key]
 
     def _get_non_slot_variable(self, name: str, graph: Any = None) -> Any:
