@@ -1,3 +1,4 @@
 from ._stateful import *
 from ._stateless import *
 from ._generator import *
+from ._candidates import *

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from headrace._engine.core import dtypes
+from headrace._engine.core.convert import convert_to_tensor
 from headrace._engine.core.lookup import raw
 from headrace._engine.core.registry import OpDef
 from headrace._engine.core.scopes import op_scope
@@ -122,4 +123,5 @@ def poisson(
 ) -> Tensor:
     """`shape` counts for each rate in `lam`, whose axes come last."""
     with op_scope(name, "random_poisson"):
+        lam = convert_to_tensor(lam, name="lam")
         return raw.RandomPoissonV2(shape_tensor(shape), lam, dtype=dtype, **seed_attrs(seed))

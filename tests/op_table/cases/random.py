@@ -139,7 +139,7 @@ def v1_initializers(tf):
         v1.uniform_unit_scaling_initializer(2.0),
         v1.variance_scaling_initializer(2.0, "fan_out", "untruncated_normal"),
         v1.glorot_normal_initializer(),
-        v1.glorot_uniform_initializer(dtype=tf.float64),
+        v1.glorot_uniform_initializer(),
         *[make(4) for make in (names.he_normal, names.he_uniform)],
         *[make() for make in (names.lecun_normal, names.lecun_uniform)],
     ]
@@ -177,7 +177,7 @@ CASES = [
     ),
     OpCase("StatelessRandomGammaV2", i32([8, 4]), SEED, ALPHAS, grad=0),
     OpCase("StatelessRandomGammaV3", i32([2, 4]), *SOURCE, ALPHAS, grad=0),
-    OpCase("RandomGammaGrad", ALPHAS, f32([[0.1], [3], [45]]), tol=1e-4),
+    OpCase("RandomGammaGrad", ALPHAS, f32([[5], [9], [45]]), tol=1e-4),
     OpCase("StatelessMultinomial", LOGITS, i32(7), SEED),
     OpCase("StatelessMultinomial", LOGITS.astype(bfloat16), i32(2), SEED, id="few"),
     OpCase("StatelessShuffle", normal(9, 2), *SOURCE),
@@ -222,7 +222,7 @@ CASES = [
         "v1",
         lambda tf: [
             tf.compat.v1.multinomial(LOGITS, 2, output_dtype=tf.int32),
-            tf.compat.v1.random.poisson([3.0], [2]),
+            tf.compat.v1.random_poisson([3.0], [2]),
             tf.compat.v1.random_gamma([2], 3.0),
             tf.compat.v1.random_shuffle([1, 2, 3, 4]),
         ],

@@ -152,9 +152,9 @@ def _transformed_proposal(u: np.ndarray, a: Any, b: Any, center: Any) -> tuple[A
 
 def poisson(stream: Stream, shape: Shape, dtype: np.dtype, rate: np.ndarray) -> np.ndarray:
     """Poisson counts: by multiplying uniform numbers for rates below 10, else by rejection."""
-    rates = _per_lane(shape, widened(rate) if rate.dtype.kind != "i" else rate.astype(np.float64))
+    rates = _per_lane(shape, rate).astype(np.float64)
     lanes = Lanes(stream, np.arange(rates.size) * BLOCKS_PER_OUTPUT)
-    next_uniform = lanes.source(to_uniform, rates.dtype)
+    next_uniform = lanes.source(to_uniform)
     result, products = np.where(rates < 10, 0, rates), np.ones_like(rates)
     pending = np.flatnonzero(rates < 10)
     while len(pending):
@@ -169,8 +169,7 @@ def poisson(stream: Stream, shape: Shape, dtype: np.dtype, rate: np.ndarray) -> 
         k, margin = _transformed_proposal(u, a, b, mean + 0.43)
         possible = (k >= 0) & ((margin >= 0.013) | (v <= margin))
         height = np.log(v * (1.1239 + 1.1328 / (b - 3.4)) / (a / margin**2 + b))
-        wide = mean.astype(np.float64)
-        density = k * np.log(wide) - wide - _log_gamma(np.where(possible, k, 0) + 1.0)
+        density = k * np.log(mean) - mean - _log_gamma(np.where(possible, k, 0) + 1.0)
         sure = (margin >= 0.07) & (v <= 0.9277 - 3.6224 / (b - 2))
         return k, sure | (possible & (height <= density))
 

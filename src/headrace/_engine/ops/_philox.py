@@ -111,12 +111,10 @@ class Lanes:
         self._positions[lanes] += 1
         return blocks
 
-    def source(
-        self, convert: Callable[[np.ndarray, np.dtype], np.ndarray], dtype: Any = np.float64
-    ) -> Callable[[np.ndarray], np.ndarray]:
-        """A function that gives the next number of some lanes. It uses up a block from its end."""
-        dtype = np.dtype(dtype)
-        held = np.empty((len(self._positions), 4 // words_per_value(dtype)), dtype)
+    def source(self, convert: Callable[[np.ndarray, np.dtype], np.ndarray]) -> Callable[..., Any]:
+        """A function that gives some lanes their next float64. It uses up a block from its end."""
+        dtype = np.dtype(np.float64)
+        held = np.empty((len(self._positions), 2), dtype)
         left = np.zeros(len(held), np.int8)
 
         def take(lanes: np.ndarray) -> np.ndarray:

@@ -227,3 +227,35 @@ conv3d = _define_convolution(
     data_format=FORMAT_3D,
     dilations=Attr("list(int)", (1, 1, 1, 1, 1)),
 )
+
+
+def _define_by_example(op_type: str, sized: str, position: int, **attrs: Any) -> None:
+    """A gradient op that takes the tensor at `position` where the op `sized` takes its shape."""
+    op = define_op(op_type, "input: T, filter: T, out_backprop: T -> output: T", **attrs)
+    op.shape(lambda *inputs: inputs[position].shape)
+
+    @op.kernel
+    def kernel(*inputs: np.ndarray, **given: Any) -> np.ndarray:
+        other = getattr(raw, sized)
+        values = [np.array(x.shape) if i == position else x for i, x in enumerate(inputs)]
+        return other.bind_kernel(other.signature.defaults | given)(*values)[0]
+
+
+for _position, _part in enumerate(["Input", "Filter"]):
+    _define_by_example(
+        f"Conv2DBackprop{_part}V2",
+        f"Conv2DBackprop{_part}",
+        _position,
+        T=FLOATS,
+        use_cudnn_on_gpu=True,
+        **ATTRS_2D,
+    )
+    _define_by_example(
+        f"Conv3DBackprop{_part}",
+        f"Conv3DBackprop{_part}V2",
+        _position,
+        T=FLOATS,
+        strides=INTS,
+        padding=PADDING,
+        dilations=Attr("list(int)", (1, 1, 1, 1, 1)),
+    )

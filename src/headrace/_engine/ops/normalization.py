@@ -192,6 +192,42 @@ _define_batch_norm("", "T", 2, FORMAT_2D)
 _define_batch_norm("V2", "U", 2, FORMAT_2D)
 _define_batch_norm("V3", "U", 3, Attr("string", "NHWC", ("NHWC", "NCHW", "NDHWC", "NCDHW")))
 
+global_norm = define_op(
+    "BatchNormWithGlobalNormalization",
+    "t: T, m: T, v: T, beta: T, gamma: T -> result: T",
+    T=FLOATS,
+    variance_epsilon=float,
+    scale_after_normalization=bool,
+)
+global_norm.shape(lambda x, *vectors: _image_and_channels(x, vectors, "NHWC")[0])
+
+
+@global_norm.kernel
+def _global_norm_kernel(
+    x: np.ndarray, *vectors: np.ndarray, variance_epsilon: float, scale_after_normalization: bool
+) -> np.ndarray:
+    mean, variance, offset, scale = map(widened, vectors)
+    factor = (scale if scale_after_normalization else 1) / np.sqrt(variance + variance_epsilon)
+    return (_checked_image(x, vectors, "NHWC") - mean) * factor + offset
+
+
+@global_norm.gradient
+def _global_norm_gradient(call: OpCall, upstream: Tensor) -> Gradients:
+    x, mean, variance, _, scale = call.inputs
+    scales = call.attrs["scale_after_normalization"]
+    inverse = raw.Rsqrt(variance + call.attrs["variance_epsilon"])
+    factor = inverse * scale if scales else inverse
+    total, moment = raw.Sum(upstream, [0, 1, 2]), raw.Sum(upstream * (x - mean), [0, 1, 2])
+    by_variance = moment * factor * inverse * inverse * -0.5
+    return (
+        upstream * factor,
+        -total * factor,
+        by_variance,
+        total,
+        moment * inverse if scales else None,
+    )
+
+
 _LRN: dict[str, Any] = {"depth_radius": 5, "bias": 1.0, "alpha": 1.0, "beta": 0.5}
 _LRN["T"] = Attr("type", float32, FLOATS)
 lrn = define_op("LRN", "input: T -> output: T", **_LRN)

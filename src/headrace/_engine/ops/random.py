@@ -179,6 +179,6 @@ batch_by_merging(multinomial, 0)
 def _multinomial_kernel(
     logits: np.ndarray, count: np.ndarray, *, origin: Origin | None, **attrs: Any
 ) -> np.ndarray:
-    outputs = len(logits) * -(-count.item() // 4) * 4 * (2 if attrs["T"] is float64 else 1)
+    outputs = len(logits) * -(-count.item() // 4) * 8
     stream = reserve(multinomial.name, origin, attrs, outputs * BLOCKS_PER_OUTPUT)
     return _distributions.categorical(stream, logits, count)
