@@ -185,7 +185,8 @@ _define("AllCandidateSampler").kernel(
 
 accidental_hits = define_op(
     "ComputeAccidentalHits",
-    "true_classes: int64, sampled_candidates: int64 -> indices: int32, ids: int64, weights: float32",
+    "true_classes: int64, sampled_candidates: int64 "
+    "-> indices: int32, ids: int64, weights: float32",
     num_true=int,
     **SEED_ATTRS,
 ).no_gradient()
