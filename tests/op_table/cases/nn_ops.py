@@ -9,7 +9,7 @@ IMAGE, VOLUME = normal(2, 3, 2, 2), normal(2, 2, 1, 2, 3)
 SCALE, OFFSET, MEAN = (normal(2, seed=seed) for seed in range(3))
 VARIANCE = uniform(0.5, 2, 2)
 SOFT_LABELS = np.abs(LOGITS[::-1]) / np.abs(LOGITS[::-1]).sum(1, keepdims=True)
-TESTED_ELSEWHERE = ["BatchNormWithGlobalNormalization", "_FusedMatMul", "_FusedConv2D"]
+TESTED_ELSEWHERE = ["BatchNormWithGlobalNormalization"]
 
 
 def batch_norm(version, id, x=IMAGE, **attrs):
