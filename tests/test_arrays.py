@@ -75,3 +75,13 @@ def test_a_mask_of_the_wrong_length_fails_when_it_runs():
     masked = tf.function(lambda x, mask: tf.boolean_mask(x, mask), specs, autograph=False)
     with pytest.raises(tf.errors.InvalidArgumentError):
         masked([1.0, 2.0, 3.0], [True, False])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int32, np.float16])
+def test_long_sorts_are_stable(dtype):
+    values = np.random.default_rng(0).integers(-9, 9, (3, 700)).astype(dtype)
+    if values.dtype.kind == "f":
+        values[:, :5] = [np.inf, -0.0, np.nan, 0.0, -np.inf]
+    np.testing.assert_array_equal(tf.argsort(values), values.argsort(kind="stable"))
+    descending = tf.argsort(values, direction="DESCENDING")
+    np.testing.assert_array_equal(descending, (-values).argsort(kind="stable"))

@@ -59,7 +59,8 @@ CALLS = {
         tf.sequence_mask(i32([])),
     ],
     "measures": lambda tf: [
-        tf.shape(X), tf.shape(1.0), tf.size(CUBE, tf.int64), tf.rank(X), tf.shape_n([X, CUBE]),
+        tf.shape(X), tf.shape(1.0), tf.size(CUBE, tf.int64), tf.rank(X),
+        tf.size(X, tf.float32), tf.shape_n([X, CUBE]),
         v1(tf).shape(X, "name", tf.int64), v1(tf).size(X, "name"),
     ],
     "reshape": lambda tf: [tf.reshape(X, [-1]), tf.reshape([7], [])],
@@ -190,6 +191,7 @@ STATIC_SHAPES = {
         tf.zeros(tf.concat([tf.shape(x)[:2], [5]], 0)), tf.ones(tf.cast(tf.shape(x), tf.int64)),
         tf.fill(tf.stack([tf.shape(x)[0], 7]), 1), tf.zeros_like(x, tf.int32),
         tf.broadcast_to(1, tf.shape(x)), tf.tile(x, [tf.shape(x)[0], 2, 1]),
+        tf.reshape(x[0], [tf.shape(x)[0], 2]), tf.tile(x, [0, 1, 1]),
     ],
     "joins": lambda tf, x: [
         tf.concat([x, x], 0), tf.concat([x, x], -1), tf.stack([x, x], 1), tf.unstack(x, axis=1),
@@ -231,7 +233,28 @@ def node_names(tf):
     return [result.name for result in results]
 
 
+def gradient_forms(tf):
+    """Which gradients are IndexedSlices, and what they hold."""
+    x, results = tf.constant(X), []
+    for function in (
+        lambda: tf.gather(x, [1, 1]),
+        lambda: tf.gather(x, [1, 1], axis=-2),
+        lambda: tf.gather_nd(x, [[1]]),
+        lambda: tf.gather(tf.cast(x, tf.float64), [0]),
+        lambda: tf.gather(tf.concat([x, tf.ones([2, 1])], -1), [1]),
+        lambda: tf.gather(tf.concat([tf.ones([1, 3]), x, tf.ones([1, 3])], 0), i64([3, 2, 0, 2])),
+        lambda: tf.boolean_mask(x, MASK[:2]),
+    ):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = function()
+        gradient = tape.gradient(y, x)
+        results += [isinstance(gradient, tf.IndexedSlices), tf.convert_to_tensor(gradient)]
+    return results
+
+
 CASES = [
+    Program("gradient-forms", gradient_forms),
     *[Program(name, function) for name, function in CALLS.items()],
     *[Program(f"static-{k}", static_shapes(f), traced=False) for k, f in STATIC_SHAPES.items()],
     Program("node-names", node_names, traced=False),

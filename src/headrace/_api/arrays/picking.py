@@ -117,11 +117,9 @@ def boolean_mask(tensor: Any, mask: Any, axis: Any = None, name: str = "boolean_
         if known is not None:
             axis = normalize_axis(known, x.shape.rank) if x.shape.rank else known
             x.shape[axis : axis + count].assert_is_compatible_with(mask.shape)
-        # Reshaping to the mask's size also checks that the two fit when they run.
-        if count > 1 or known is None or None in (x.shape[axis], mask.shape[0]):
-            sizes = shape_of(x)
-            length = count_between(mask, 0, None)
-            x = raw.Reshape(x, joined(sizes[:axis], [length], sizes[axis + count :]))
+        # The reshape also checks that the two fit when they run, and keeps the gradient dense.
+        sizes, length = shape_of(x), count_between(mask, 0, None)
+        x = raw.Reshape(x, joined(sizes[:axis], [length], sizes[axis + count :]))
         places = raw.Squeeze(raw.Where(raw.Reshape(mask, [-1])), squeeze_dims=[1])
         return raw.GatherV2(x, places, axis)
 
@@ -149,7 +147,11 @@ def _tensor_scatter(kind: str, doc: str) -> Any:
     return function
 
 
-tensor_scatter_nd_update = _tensor_scatter("Update", "replaced by `updates`")
+def tensor_scatter_nd_update(tensor: Any, indices: Any, updates: Any, name: Any = None) -> Tensor:
+    """A copy of `tensor` whose slices at `indices` are replaced by `updates`."""
+    return raw.TensorScatterUpdate(tensor, indices, updates, name=name)
+
+
 tensor_scatter_nd_add = _tensor_scatter("Add", "increased by `updates`")
 tensor_scatter_nd_sub = _tensor_scatter("Sub", "decreased by `updates`")
 tensor_scatter_nd_min = _tensor_scatter("Min", "at most `updates`")

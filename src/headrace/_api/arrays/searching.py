@@ -105,6 +105,8 @@ def searchsorted(
     op = raw.LowerBound if side == "left" else raw.UpperBound
     with op_scope(name, "searchsorted"):
         inputs = op.convert_inputs((sorted_sequence, values), {})
+        for x in inputs:
+            x.shape.with_rank_at_least(1)
         rows = [raw.Reshape(x, [count_between(x, 0, -1), size_along(x, -1)]) for x in inputs]
         return reshaped_like(op(*rows, out_type=out_type), inputs[1])
 

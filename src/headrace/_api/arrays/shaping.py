@@ -60,6 +60,8 @@ def shape_n(input: Any, out_type: Any = dtypes.int32, name: str | None = None) -
 
 def size(input: Any, out_type: Any = None, name: str | None = None) -> Tensor:
     """The number of elements."""
+    if out_type is not None and as_dtype(out_type) not in dtypes.INDICES:
+        return raw.Cast(size(input, dtypes.int64), DstT=out_type, name=name)
     if _dense_shape(input) is not None:
         return raw.Prod(shape(input, out_type), 0, name=name or "Size")
     return _measure(raw.Size, input, TensorShape.num_elements, name, out_type=out_type)

@@ -89,10 +89,10 @@ def _rows_gradient(dense_shape: Tensor, indices: Tensor, upstream: Tensor) -> In
 def _gather_gradient(
     params: Tensor, indices: Tensor, axis: Any, batch: Any, upstream: Tensor
 ) -> Any:
-    if not isinstance(axis, int) or axis < 0:
-        axis = axis % rank_of(params)
     if isinstance(axis, int) and axis == 0:
         return _rows_gradient(shape_of(params), indices, upstream)
+    if not isinstance(axis, int) or axis < 0:
+        axis = axis % rank_of(params)
     if batch < 0:
         batch = batch + rank_of(indices)
     rows, middle = count_between(params, 0, batch), count_between(params, batch, axis)

@@ -10,6 +10,7 @@ import numpy as np
 
 from headrace._engine.core import dtypes
 from headrace._engine.core.attrs import INDEX_TYPE, Attr
+from headrace._engine.core.indexed_slices import IndexedSlices
 from headrace._engine.core.lookup import raw
 from headrace._engine.core.op_call import OpCall
 from headrace._engine.core.registry import define_op
@@ -27,7 +28,7 @@ from headrace._engine.ops._array_rules import (
     sizes_of,
     with_size,
 )
-from headrace._engine.ops._rules import Batched, Gradients, int_vector, normalize_axis
+from headrace._engine.ops._rules import Batched, Gradients, int_vector, normalize_axis, shape_of
 
 
 def _pieces(x: np.ndarray, axis: int, keys: Any) -> list[np.ndarray]:
@@ -119,13 +120,33 @@ def _concat_shape(values: list[Tensor], axis_input: Tensor) -> TensorShape:
     return with_size(rest, axis, None if None in lengths else sum(lengths))
 
 
-def _split_like(upstream: Tensor, values: Any, axis_input: Tensor) -> list[Tensor]:
+def _split_like(upstream: Any, values: Any, axis_input: Tensor) -> list[Any]:
     axis = int_or_tensor(axis_input)
-    lengths = joined([size_along(x, axis) for x in values])
-    return split_v(upstream, lengths, axis, num_split=len(values))
+    lengths = [size_along(x, axis) for x in values]
+    rank = values[0].shape.rank
+    if not isinstance(upstream, IndexedSlices) or not isinstance(axis, int) or rank is None:
+        return split_v(upstream, joined(lengths), axis, num_split=len(values))
+    # Sparse rows stay sparse: optimizers treat the rows that they lack differently.
+    rows, indices = upstream.values, upstream.indices
+    if axis % rank:
+        parts = zip(
+            split_v(rows, joined(lengths), axis, num_split=len(values)), values, strict=True
+        )
+        return [IndexedSlices(part, indices, shape_of(x)) for part, x in parts]
+    gradients = []
+    for x, length in zip(values, lengths, strict=True):
+        end = cast_to(joined([length]), indices.dtype)
+        own = raw.Reshape(raw.Where((indices >= 0) & (indices < end)), [-1])
+        part, places = (raw.GatherV2(each, own, 0) for each in (rows, indices))
+        gradients.append(IndexedSlices(part, places, shape_of(x)))
+        indices = indices - end
+    return gradients
 
 
-concat.gradient(lambda call, up: [*_split_like(up, call.inputs[:-1], call.inputs[-1]), None])
+@concat.raw_gradient(slices=True)
+def _concat_gradient(call: OpCall, upstream: Any) -> Gradients:
+    return [*_split_like(upstream, call.inputs[:-1], call.inputs[-1]), None]
+
 
 concat_v1 = define_op("Concat", "concat_dim: int32, values: N * T -> output: T")
 concat_v1.moved_inputs = 2
@@ -249,7 +270,7 @@ def _tile_shape(x: Tensor, multiples: Tensor) -> TensorShape:
     if x.shape.rank not in (None, len(counts)) or any(n is not None and n < 0 for n in counts):
         raise ValueError(f"multiples {counts} must have a count for each axis of {x.shape}.")
     pairs = zip(x.shape.with_rank(len(counts)), counts, strict=True)
-    return TensorShape([None if None in pair else pair[0] * pair[1] for pair in pairs])
+    return TensorShape([0 if 0 in p else None if None in p else p[0] * p[1] for p in pairs])
 
 
 @tile.gradient

@@ -36,6 +36,20 @@ def _top_shapes(shape: TensorShape, k: int | None) -> list[TensorShape]:
     return [shape[:-1] + TensorShape([k])] * 2
 
 
+def _stable_order(keys: np.ndarray) -> np.ndarray:
+    """The indices that sort the last axis, with ties in their own order and NaN last."""
+    if keys.itemsize != 4 or keys.dtype.kind == "u" or keys.size < 1024:
+        return keys.argsort(kind="stable")
+    if keys.dtype.kind == "f":
+        # Integers in the order of the floats: the magnitude's bits, with the sign.
+        bits = abs(keys).view(np.int32)
+        keys = np.where(np.isnan(keys), np.int32(2**31 - 1), np.where(keys < 0, -bits, bits))
+    # NumPy sorts values many times faster than indices, so each index rides in its key.
+    packed = keys.astype(np.int64) << 32 | np.arange(keys.shape[-1])
+    packed.sort()
+    return packed & 0xFFFFFFFF
+
+
 def _top(x: np.ndarray, k: int, largest: bool = True) -> tuple[np.ndarray, np.ndarray]:
     """The `k` first of each row in order, and their places. Ties go to the lower place."""
     _top_shapes(TensorShape.of(x.shape), k)
@@ -52,7 +66,7 @@ def _top(x: np.ndarray, k: int, largest: bool = True) -> tuple[np.ndarray, np.nd
             order = np.take_along_axis(keys, places, -1).argsort(kind="stable")
             places = np.take_along_axis(places, order, -1)
     if places is None:
-        places = keys.argsort(kind="stable")[..., :k]
+        places = _stable_order(keys)[..., :k]
     return np.take_along_axis(x, places, -1), places
 
 
@@ -143,7 +157,7 @@ def _define_unique(op_type: str, has_axis: bool, has_counts: bool) -> None:
     inputs = "x: T" + ", axis: Taxis" * has_axis
     outputs = "y: T, idx: out_idx" + ", count: out_idx" * has_counts
     attrs: dict[str, Any] = {"Taxis": LONG_INDEX_TYPE} if has_axis else {}
-    op = define_op(op_type, f"{inputs} -> {outputs}", out_idx=INDEX_TYPE, **attrs).no_gradient()
+    op = define_op(op_type, f"{inputs} -> {outputs}", out_idx=INDEX_TYPE, **attrs)
 
     @op.shape
     def shape(x: Tensor, *given: Tensor) -> list[Any]:

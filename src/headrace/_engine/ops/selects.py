@@ -57,7 +57,7 @@ def _select_v1_shape(condition: Tensor, x: Tensor, y: Tensor) -> Any:
             f"the condition has shape {condition.shape}, but must be a scalar or match the shape "
             f"{shape} or its first size. TensorFlow 2's tf.where broadcasts."
         )
-    return condition.shape + shape[1:] if rank == 1 and shape[0] is None else shape
+    return shape.merge_with(condition.shape + shape[1:] if rank == 1 else condition.shape)
 
 
 @select_v1.kernel
@@ -91,13 +91,24 @@ where = define_op(
     "Where", "input: T -> index: int64", T=Attr("type", dtypes.bool, dtypes.NUMBERS | {dtypes.bool})
 ).no_gradient()
 where.shape(lambda x: [None, x.shape.rank])
-where.kernel(lambda x: np.argwhere(x))
+
+
+@where.kernel
+def _where_kernel(x: np.ndarray) -> np.ndarray:
+    places = np.flatnonzero(x)  # Much faster than a search with several axes.
+    result = np.empty((len(places), x.ndim), np.int64)
+    for axis in range(x.ndim - 1, 0, -1):
+        outer = places // x.shape[axis]
+        result[:, axis], places = places - outer * x.shape[axis], outer
+    result[:, :1] = places[:, None]
+    return result
+
 
 one_hot = define_op(
     "OneHot",
     "indices: TI, depth: int32, on_value: T, off_value: T -> output: T",
     axis=-1,
-    TI=Attr("type", dtypes.int64, dtypes.INDICES | {dtypes.uint8, dtypes.int8}),
+    TI=Attr("type", dtypes.int64, dtypes.INTEGERS),
 ).no_gradient()
 
 

@@ -60,8 +60,12 @@ def filled_sizes(old: tuple[int, ...], sizes: list[int]) -> list[int]:
 @reshape.shape
 def _reshape_shape(x: Tensor, new_shape: Tensor) -> TensorShape:
     sizes = static_ints(new_shape)
-    if sizes is None or None in sizes or not x.shape.is_fully_defined():
+    if sizes is None or not x.shape.is_fully_defined():
         return value_as_shape(new_shape)
+    if None in sizes:
+        if sizes.count(None) > 1 or -1 in sizes or 0 in sizes or 0 in x.shape.as_list():
+            return value_as_shape(new_shape)
+        sizes = [-1 if size is None else size for size in sizes]  # Only one value can fit.
     return TensorShape(filled_sizes(tuple(x.shape), sizes))
 
 

@@ -77,7 +77,7 @@ add_grad.kernel(lambda upstream, a, b, total: [values_at(x, total, upstream) for
 
 def _define_extreme(op_type: str, choose: np.ufunc) -> None:
     op = define_op(op_type, f"{_PAIR} -> output_indices: int64, output_values: T", T=dtypes.REALS)
-    op.no_gradient().shape(lambda *inputs: _pair_shapes(*inputs)[:2])
+    op.shape(lambda *inputs: _pair_shapes(*inputs)[:2])
 
     @op.kernel
     def kernel(*inputs: np.ndarray) -> Any:
