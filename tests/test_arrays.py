@@ -85,3 +85,10 @@ def test_long_sorts_are_stable(dtype):
     np.testing.assert_array_equal(tf.argsort(values), values.argsort(kind="stable"))
     descending = tf.argsort(values, direction="DESCENDING")
     np.testing.assert_array_equal(descending, (-values).argsort(kind="stable"))
+
+
+@pytest.mark.parametrize("name", ["depth_to_space", "space_to_depth"])
+def test_channels_first_blocks_agree_with_channels_last(name):
+    move, images = getattr(tf.compat.v1, name), np.arange(64).reshape(1, 2, 4, 8)
+    moved = move(images.transpose(0, 3, 1, 2), 2, data_format="NCHW")
+    np.testing.assert_array_equal(tf.transpose(moved, [0, 2, 3, 1]), move(images, 2), strict=True)

@@ -24,7 +24,7 @@ def _round_away(x: Any) -> Any:
     return whole + np.trunc(2 * (x - whole))
 
 
-_ROUNDINGS = {
+_ROUNDINGS: dict[str, Any] = {
     "HALF_TO_EVEN": np.rint,
     "HALF_UP": lambda x: np.floor(x + _HALF),
     "HALF_AWAY_FROM_ZERO": _round_away,
