@@ -1,10 +1,16 @@
-"""Rewrites Python control flow so that it can depend on symbolic tensors."""
+"""Rewrites Python control flow so that it can depend on symbolic tensors.
+
+`source` finds a function's syntax tree, `statements` and `expressions` rewrite it to call
+`branching` and `looping`, and `conversion` compiles and caches it. They load at the first trace.
+"""
 
 from __future__ import annotations
 
 import threading
 from collections.abc import Callable
 from typing import Any
+
+from headrace._engine.core.state import override
 
 
 class Status(threading.local):
@@ -18,7 +24,13 @@ status = Status()
 
 def converted(function: Callable[..., Any]) -> Callable[..., Any]:
     """The callable to trace in place of `function`."""
-    return function
+    from headrace._engine.transforms.autograph.conversion import callee
+
+    def traced(*args: Any, **kwargs: Any) -> Any:
+        with override(status, is_active=True):
+            return callee(function)(*args, **kwargs)
+
+    return traced
 
 
 def converted_if_active(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,0 +1,2 @@
+from . import experimental as experimental
+from ._tools import *

@@ -1,0 +1,5 @@
+"""Ways to steer AutoGraph from inside a program."""
+
+from headrace import _lazy
+
+__getattr__, __dir__ = _lazy.exports(__name__)
