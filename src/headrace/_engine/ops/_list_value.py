@@ -139,7 +139,11 @@ class TensorList:
         items = [None if item is None else zeros_like_array(item, self.dtype) for item in self]
         return TensorList.of(self.dtype, self.element_shape, items)
 
-    def __add__(self, other: TensorList) -> TensorList:
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return box(self)  # To NumPy a list is one opaque value, and no sequence.
+
+    def __add__(self, other: Any) -> TensorList:
+        other = other.item() if isinstance(other, np.ndarray) else other
         if self.dtype is not other.dtype or len(self) != len(other):
             raise ValueError(f"cannot add {self!r} and {other!r}.")
         result = self._with(self._length, _summed(self._tree, other._tree, self._shift))

@@ -31,7 +31,8 @@ class OptionalValue:
             return self
         return OptionalValue([*map(zeros_like_array, self.components, self.types)], self.types)
 
-    def __add__(self, other: OptionalValue) -> OptionalValue:
+    def __add__(self, other: Any) -> OptionalValue:
+        other = other.item() if isinstance(other, np.ndarray) else other
         if self.components is None or other.components is None:
             return other if self.components is None else self
         triples = zip(self.components, other.components, self.types, strict=True)

@@ -121,8 +121,11 @@ def live_before(block: Sequence[ast.stmt], live: Names, landings: Landings) -> N
 
 def read_by_step(loop: Any) -> Names:
     """The names that a step of a loop may use before it assigns them."""
-    nowhere = dict.fromkeys((*JUMPS, ast.Raise), NOTHING)
-    names = live_before(loop.body, NOTHING, nowhere)
+    return _live_in_step(loop, dict.fromkeys((*JUMPS, ast.Raise), NOTHING))
+
+
+def _live_in_step(loop: Any, landings: Landings) -> Names:
+    names = live_before(loop.body, NOTHING, {**landings, ast.Continue: NOTHING})
     if isinstance(loop, ast.While):
         return (names - assigned([loop.test])) | read(loop.test)
     return (names - assigned([loop.target])) | read(loop.target)
@@ -130,8 +133,9 @@ def read_by_step(loop: Any) -> Names:
 
 def live_at_head(loop: Any, live: Names, landings: Landings) -> Names:
     """The names that are live between two steps of a loop."""
-    leaving = landings[ast.Return] | landings[ast.Raise] | (live if loop.orelse else NOTHING)
-    return read_by_step(loop) | live_before(loop.orelse, live, landings) | leaving
+    return _live_in_step(loop, {**landings, ast.Break: live}) | live_before(
+        loop.orelse, live, landings
+    )
 
 
 def inside_try(node: Any, live: Names, landings: Landings) -> tuple[Names, Landings, Landings]:

@@ -39,7 +39,9 @@ def is_staged(value: Any) -> bool:
 
 def is_made_in(leaf: Any, graph: Graph) -> bool:
     """Whether a leaf holds a tensor that cannot be used outside this graph."""
-    parts = nest.flatten(leaf, expand_composites=True) if isinstance(leaf, CompositeTensor) else [leaf]
+    parts = (
+        nest.flatten(leaf, expand_composites=True) if isinstance(leaf, CompositeTensor) else [leaf]
+    )
     return any(isinstance(part, SymbolicTensor) and part.graph is graph for part in parts)
 
 
@@ -198,7 +200,9 @@ def not_(value: Any) -> Any:
     """`not value`."""
     if not is_staged(value):
         return not value
-    return raw.LogicalNot(value if value.dtype.is_bool else as_predicate(value, "An operand of `not`"))
+    return raw.LogicalNot(
+        value if value.dtype.is_bool else as_predicate(value, "An operand of `not`")
+    )
 
 
 def compare(left: Any, names: Sequence[str], operands: Sequence[Thunk]) -> Any:

@@ -1,8 +1,8 @@
 """Compiles converted functions, once for each piece of code."""
 
 from __future__ import annotations
-
 import __future__
+
 import ast
 import functools
 import re
@@ -50,7 +50,9 @@ def callee(target: Any) -> Any:
         return _function(target)
     if kind is types.MethodType:
         function = callee(target.__func__)
-        return target if function is target.__func__ else types.MethodType(function, target.__self__)
+        return (
+            target if function is target.__func__ else types.MethodType(function, target.__self__)
+        )
     if kind is types.BuiltinFunctionType or issubclass(kind, type):
         return OVERLOADS.get(id(target), target)
     if kind is functools.partial:
@@ -105,7 +107,9 @@ def _compiled(original: CodeType, module_globals: dict[str, Any]) -> CodeType | 
         return None
     # The scopes around it make the same names free and private as they are in the original.
     tree.name = _ENTRY
-    outer: ast.stmt = syntax.function(f"{PREFIX}scope", syntax.arguments(original.co_freevars), [tree])
+    outer: ast.stmt = syntax.function(
+        f"{PREFIX}scope", syntax.arguments(original.co_freevars), [tree]
+    )
     if source.class_name:
         outer = syntax.replaced(ast.parse(f"class {source.class_name}: pass").body[0], body=[outer])
     module = ast.fix_missing_locations(ast.Module([outer], []))

@@ -26,7 +26,9 @@ class Expressions:
     def __call__(self, node: Any) -> Any:
         if isinstance(node, list):
             return [*map(self, node)]
-        if not isinstance(node, ast.AST) or isinstance(node, (ast.Name, ast.Constant, ast.ClassDef)):
+        if not isinstance(node, ast.AST) or isinstance(
+            node, (ast.Name, ast.Constant, ast.ClassDef)
+        ):
             return node
         if isinstance(node, FUNCTIONS):
             return self._convert_function(node)
@@ -42,7 +44,11 @@ class Expressions:
         if isinstance(node.func, ast.Name) and node.func.id == "super":
             # The short form finds its arguments in the frame, and blocks get frames of their own.
             is_short = not node.args and self._receiver is not None
-            return replaced(node, args=[load("__class__"), load(self._receiver or "")]) if is_short else node
+            return (
+                replaced(node, args=[load("__class__"), load(self._receiver or "")])
+                if is_short
+                else node
+            )
         # The call itself stays in the user's frame, for tracebacks and for whoever inspects it.
         copy = self._copied(node)
         copy.func = placed(call("callee", copy.func), node.func)
@@ -62,7 +68,9 @@ class Expressions:
     def _ifexp(self, node: ast.IfExp) -> Any:
         if not _can_be_deferred([node.body, node.orelse]):
             return None
-        return call("if_expression", self(node.test), thunk(self(node.body)), thunk(self(node.orelse)))
+        return call(
+            "if_expression", self(node.test), thunk(self(node.body)), thunk(self(node.orelse))
+        )
 
     def _compare(self, node: ast.Compare) -> Any:
         if len(node.ops) == 1 or not _can_be_deferred(node.comparators):

@@ -63,7 +63,9 @@ class _Carried:
             for value, shape in options.shape_invariants:
                 given = nest.flatten_up_to(value, shape, check_types=False)
                 shapes.update(zip(map(id, nest.flatten(value)), given, strict=True))
-            self._leaves = [self._carry(leaf, shapes.get(id(leaf))) for leaf in nest.flatten(initial)]
+            self._leaves = [
+                self._carry(leaf, shapes.get(id(leaf))) for leaf in nest.flatten(initial)
+            ]
 
     def _carry(self, leaf: Any, invariant: Any) -> Any:
         try:
@@ -98,7 +100,9 @@ class _Carried:
                 with self._loop.body.as_default():
                     leaf.advance(new)
             elif not is_same(leaf, new):
-                raise TypeError(f"{place} changes in a loop over tensors, but {leaf!r} is no tensor.")
+                raise TypeError(
+                    f"{place} changes in a loop over tensors, but {leaf!r} is no tensor."
+                )
 
     def _start_late(self, result: Any) -> None:
         """A value that a step only writes needs no real one to start from."""

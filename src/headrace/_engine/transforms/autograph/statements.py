@@ -17,7 +17,14 @@ from headrace._engine.transforms.autograph.analysis import NOTHING, Landings, Na
 from headrace._engine.transforms.autograph.expressions import Expressions
 from headrace._engine.transforms.autograph.places import RESULT
 from headrace._engine.transforms.autograph.source import mangled, parameters
-from headrace._engine.transforms.autograph.syntax import PREFIX, assign, call, load, placed, replaced
+from headrace._engine.transforms.autograph.syntax import (
+    PREFIX,
+    assign,
+    call,
+    load,
+    placed,
+    replaced,
+)
 
 SKIP, RETURNED = f"{PREFIX}skip", f"{PREFIX}returned"
 _READS_FRAME = frozenset({"locals", "vars", "eval", "exec"})
@@ -64,7 +71,9 @@ class _Converter:
     ) -> None:
         self._function, self._class_name, self._expressions = function, class_name, expressions
         self._globals = frozenset(n for e in nodes if isinstance(e, ast.Global) for n in e.names)
-        self._nonlocals = frozenset(n for e in nodes if isinstance(e, ast.Nonlocal) for n in e.names)
+        self._nonlocals = frozenset(
+            n for e in nodes if isinstance(e, ast.Nonlocal) for n in e.names
+        )
         self._shared = self._globals | self._nonlocals
         self._inner_functions = [each for each in nodes if isinstance(each, analysis.SCOPES)]
         structures = [each for each in nodes if isinstance(each, (ast.If, *analysis.LOOPS))]
@@ -90,9 +99,8 @@ class _Converter:
         # A variable that only blocks assign must still belong to the function.
         bindings = [assign(name, None) for name in sorted(self._locals | self._flags)]
         start.append(ast.If(ast.Constant(False), bindings, []))
-        start.append(assign(SKIP, False))
+        start += _cleared({RETURNED, RESULT} if self._lowers_return else set())
         if self._lowers_return:
-            start += [assign(RETURNED, False), assign(RESULT, syntax.helper("UNDEFINED"))]
             converted.append(ast.Return(call("result", load(RESULT))))
         return start + converted
 
@@ -125,7 +133,7 @@ class _Converter:
     def _guard(self, rest: Block, kinds: set[type], live: Names, landings: Landings) -> Block:
         """Run the rest of a block unless a jump of one of these kinds has happened."""
         jumped = NOTHING.union(*(landings[kind] for kind in kinds))
-        converted = [assign(SKIP, False), *self._block(rest, live, landings)]
+        converted = _cleared(self._changed_flags(rest)) + self._block(rest, live, landings)
         needs = jumped, self._needed_after(rest, live, landings)
         choice = self._choice(load(SKIP), ([assign(SKIP, True)], converted), needs, rest)
         return [placed(node, rest[0]) for node in choice]
@@ -139,7 +147,9 @@ class _Converter:
         if isinstance(node, ast.If):
             blocks = [self._block(block, live, landings) for block in (node.body, node.orelse)]
             needs = [self._needed_after(b, live, landings) for b in (node.body, node.orelse)]
-            return self._choice(self._expressions(node.test), blocks, needs, node.body + node.orelse)
+            return self._choice(
+                self._expressions(node.test), blocks, needs, node.body + node.orelse
+            )
         if isinstance(node, analysis.LOOPS):
             return self._loop(node, live, landings)
         if isinstance(node, analysis.TRIES):
@@ -149,7 +159,9 @@ class _Converter:
             return [replaced(node, items=self._expressions(node.items), body=body)]
         if isinstance(node, ast.Match):
             cases = [
-                replaced(c, guard=self._expressions(c.guard), body=self._block(c.body, live, landings))
+                replaced(
+                    c, guard=self._expressions(c.guard), body=self._block(c.body, live, landings)
+                )
                 for c in node.cases
             ]
             return [replaced(node, subject=self._expressions(node.subject), cases=cases)]
@@ -171,10 +183,9 @@ class _Converter:
 
     def _try(self, node: Any, live: Names, landings: Landings) -> ast.stmt:
         before_finally, in_clauses, in_body = analysis.inside_try(node, live, landings)
-        kinds, undo = self._jumps(node.body), []
-        if kinds:  # An exception on the way out cancels a jump.
-            undo = [assign(flag, False) for flag in (SKIP, RETURNED, *self._stops)]
-            undo += [assign(RESULT, syntax.helper("UNDEFINED"))]
+        kinds = self._jumps(node.body)
+        # An exception on the way out cancels a jump.
+        undo = _cleared(self._changed_flags(node.body)) if kinds else []
         if kinds and node.orelse:
             orelse = self._guard(node.orelse, kinds, before_finally, in_clauses)
         else:
@@ -255,7 +266,8 @@ class _Converter:
             test = placed(ast.Return(self._expressions(node.test)), node.test)
             functions = [self._define(body, changed), self._define([test], changed)]
             source = load(functions[1].name)
-        carried = changed & (head | self._read_by_closures(nodes) | self._visible)
+        leaving = live | landings[ast.Return]
+        carried = changed & (head | leaving | self._read_by_closures(nodes) | self._visible)
         can_stop = bool(kinds - {ast.Continue})
         description = [
             self._state(nodes, changed | flags),
@@ -274,7 +286,7 @@ class _Converter:
         otherwise = self._block(node.orelse, live, landings)
         if not (otherwise and can_stop):
             return result + otherwise
-        needs = live | landings[ast.Return], self._needed_after(node.orelse, live, landings)
+        needs = leaving, self._needed_after(node.orelse, live, landings)
         return result + self._choice(load(stop), ([], otherwise), needs, node.orelse)
 
     def _options(self, first: Any) -> Any:
@@ -283,6 +295,12 @@ class _Converter:
         if isinstance(directive, ast.Call) and _last_name(directive) == "set_loop_options":
             return syntax.thunk(replaced(directive, func=syntax.helper("LoopOptions")))
         return None
+
+
+def _cleared(flags: set[str]) -> Block:
+    """Statements that say that no jump has happened."""
+    names = sorted(flags | {SKIP})
+    return [assign(name, syntax.helper("UNDEFINED") if name == RESULT else False) for name in names]
 
 
 def _with_rest_inside(node: ast.stmt, rest: Block) -> ast.stmt | None:

@@ -29,6 +29,8 @@ _ONLY_REPORT = ("Assert", "PrintV2", "Print")  # They have effects, but change n
 class BodyGraph(FuncGraph):
     """The graph of a branch, or of a loop's body or condition."""
 
+    is_control_flow_graph = True
+
     def __init__(self, name: str, captures_any_graph: bool = False) -> None:
         super().__init__(name, captures_any_graph)
         outer = self.outer_graph
