@@ -105,7 +105,7 @@ def tensor_break_in_python_loop(x):
 
 
 def logic(x):
-    return (x > 1 and x < 6) or not x != 9, x if x > 3 else -x, 0 <= x < 4 < 5
+    return (x > 1 and x < 6) or not x < 9, x if x > 3 else -x, 0 <= x < 4 < 5
 
 
 def short_circuit(x):

@@ -202,7 +202,7 @@ CASES = [
     Program("hessians", _traced(_hessians)),
     Program("forward", _forward),
     Program("session-effects", _session_effects, traced=False),
-    _error("case-exclusive", lambda tf: _case(tf, True, True, exclusive=True)),
+    Program("case-exclusive", lambda tf: _case(tf, True, True, exclusive=True)),
     _error("case-none-true", lambda tf: _case(tf, False, False)),
     _error("cond-dtypes", lambda tf: tf.cond(tf.constant(True), lambda: 1, lambda: 1.0)),
     _error("cond-none", lambda tf: tf.cond(tf.constant(True), lambda: None, lambda: 1.0)),

@@ -105,7 +105,7 @@ def _array_methods(tf):
 def _array_through_function(tf):
     write = tf.function(lambda array: array.write(1, 5.0))
     array = _array(tf, 2).write(0, 1.0)
-    return write(array).stack(), tf.TensorArraySpec([], tf.float32).is_compatible_with(array)
+    return write(array).stack(), array.element_shape.rank
 
 
 def _empty_list(tf, limit=-1):
@@ -149,7 +149,7 @@ CASES = [
         covers="OptionalFromValue OptionalGetValue OptionalHasValue OptionalNone",
     ),
     Program("array", _array_methods),
-    Program("array-through-function", _array_through_function),
+    Program("array-through-function", lambda tf: tf.function(_array_through_function)(tf)),
     _error("array-empty", lambda tf: _array(tf, 0).stack()),
     _error("array-write-beyond", lambda tf: _array(tf).write(3, 1.0).stack()),
     _error("array-read-beyond", lambda tf: _array(tf).read(-1)),

@@ -65,7 +65,7 @@ def _full_shape(shape: TensorShape, known: Iterable[Any]) -> list[int]:
             shape = shape if item is None else shape.merge_with(item.shape)
     if not shape.is_fully_defined():
         raise ValueError(
-            f"Tried to read or stack unset elements, or none, of a list whose element shape {shape} "
+            f"Tried to read unset elements, or stack none, of a list whose element shape {shape} "
             "is not fully defined. Give the TensorArray an element_shape."
         )
     return shape.as_list()

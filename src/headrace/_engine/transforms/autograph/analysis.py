@@ -46,9 +46,8 @@ def assigned(nodes: Iterable[ast.AST]) -> Names:
                 names.add(node.id)
         elif isinstance(node, ast.alias):
             names.add(node.asname or node.name.partition(".")[0])
-        elif name := getattr(node, "name", None) or getattr(node, "rest", None):
-            if isinstance(name, str):  # A definition, a handler or a pattern.
-                names.add(name)
+        elif isinstance(name := getattr(node, "name", getattr(node, "rest", None)), str):
+            names.add(name)  # Of a definition, a handler or a pattern.
     return frozenset(names)
 
 

@@ -238,7 +238,7 @@ def for_statement(iterable: Any, body: Callable[[Any], None], description: Any) 
             else:
                 raise NotImplementedError(
                     "A `break` or `return` that depends on a tensor cannot end a loop over a "
-                    f"{type(iterable).__name__}, which may be endless. Loop over a tensor or a list."
+                    f"{type(iterable).__name__}, which may be endless. Use a tensor or a list."
                 )
             if statement.stopped() is True:
                 break

@@ -73,7 +73,7 @@ def map_like_a_loop(row: Traced, tensors: Sequence[Tensor], count: Tensor) -> li
 def map_vectorized(
     row: Traced, tensors: Sequence[Tensor], may_loop: bool = True, rows: int | None = None
 ) -> list[Tensor]:
-    """Map over all rows at once, or so many at a time. Each op runs for all rows before the next."""
+    """Map over all rows at once, or so many at a time, running each op for all of them."""
     count = row_count(tensors)
     try:
         batch = _batched(row, tensors if rows is None else _chunk_specs(tensors), may_loop)

@@ -34,7 +34,7 @@ def varies(node: Operation) -> bool:
 
 
 class Vectorizer:
-    """Adds ops to the current graph. NotImplementedError means that only a loop over rows will do."""
+    """Adds ops to the current graph. NotImplementedError means that only a loop will do."""
 
     def __init__(self, size: Tensor, may_loop: bool) -> None:
         """With `may_loop`, an op that has no rule runs once per row."""
