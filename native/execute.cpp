@@ -17,53 +17,58 @@ constexpr int64_t kSignalInterval = 50'000'000;  // Nanoseconds between looks fo
 
 class Executor {
  public:
-  Executor(const Program& program, Frame& frame) : program_(program), frame_(frame) {}
+  Executor(const Program& program, Frame& frame)
+      : program_(program), frame_(frame), buffers_(program.operands.size()) {}
 
   size_t run() {
-    SmallArray<void*> buffers(program_.max_operands);
+    find_buffers();
     if (program_.releases_gil) thread_ = PyEval_SaveThread();
     bool out_of_memory = false;
     try {
       FlushDenormals flush;
-      frame_.counts ? loop<true>(buffers.data()) : loop<false>(buffers.data());
+      frame_.counts ? loop<true>() : loop<false>();
     } catch (const std::bad_alloc&) {
       out_of_memory = true;
     }
     if (thread_) PyEval_RestoreThread(thread_);
     if (out_of_memory) PyErr_NoMemory();
-    return position_;
+    return current_ - program_.instructions.data();
   }
 
  private:
+  // Once for the run, so that a loop's instructions cost little more than a call each.
+  void find_buffers() {
+    void** buffer = buffers_.data();
+    for (const Operand& each : program_.operands)
+      *buffer++ = frame_.addresses[each.slot] + each.offset;
+  }
+
   template <bool kTimed>
-  void loop(void** buffers) {
+  void loop() {
     const Instruction* const first = program_.instructions.data();
-    const size_t count = program_.instructions.size();
-    char* const* const addresses = frame_.addresses;
-    for (size_t next = 0; (position_ = next) < count;) {
-      const Instruction& instruction = first[next++];
-      for (uint32_t i = 0; i < instruction.operand_count; ++i) {
-        buffers[i] = addresses[instruction.operands[i].slot] + instruction.operands[i].offset;
-      }
-      if (instruction.opcode == Opcode::kKernel) {
+    const Instruction* const end = first + program_.instructions.size();
+    void* const* const all_buffers = buffers_.data();
+    for (const Instruction* next = first; next != end;) {
+      const Instruction& instruction = *(current_ = next++);
+      void* const* buffers = all_buffers + instruction.first_operand;
+      if (__builtin_expect(instruction.opcode == Opcode::kKernel, 1)) {
         int64_t start = kTimed ? nanoseconds_now() : 0;
         if (int status = instruction.kernel(instruction.params, buffers); status != 0) {
-          if (status != kGrowList) return;
-          if (!grow_list(instruction.operands[instruction.operand_count - 1].slot)) return;
+          if (status != kGrowList || !grow_list(instruction)) return;
           --next;
-        }
-        if (kTimed) {
-          frame_.nanoseconds[position_] += nanoseconds_now() - start;
-          ++frame_.counts[position_];
+        } else if (kTimed) {
+          frame_.nanoseconds[current_ - first] += nanoseconds_now() - start;
+          ++frame_.counts[current_ - first];
         }
       } else if (instruction.opcode == Opcode::kRepeatIf) {
         if (!*static_cast<const char*>(buffers[0])) continue;
         if (--until_clock_ == 0 && interrupted()) return;
-        next = instruction.params[0];
+        next = first + instruction.params[0];
       } else if (instruction.opcode == Opcode::kJump || !*static_cast<const char*>(buffers[0])) {
-        next = instruction.params[0];
+        next = first + instruction.params[0];
       }
     }
+    current_ = end;
   }
 
   template <class F>
@@ -86,7 +91,8 @@ class Executor {
     return with_gil([] { return PyErr_CheckSignals() != 0; });
   }
 
-  bool grow_list(size_t slot) {
+  bool grow_list(const Instruction& asking) {
+    size_t slot = program_.operands[asking.first_operand + asking.operand_count - 1].slot;
     return with_gil([&] {
       auto* old = reinterpret_cast<ListHeader*>(frame_.addresses[slot]);
       PyObject* grown = new_list(std::max(old->wanted, 2 * old->capacity));
@@ -97,14 +103,16 @@ class Executor {
       std::memcpy(list->items(), old->items(), old->used);
       frame_.addresses[slot] = reinterpret_cast<char*>(list);
       Py_SETREF(frame_.arrays[slot], grown);
+      find_buffers();
       return true;
     });
   }
 
   const Program& program_;
   Frame& frame_;
+  SmallArray<void*, 128> buffers_;
   PyThreadState* thread_ = nullptr;
-  size_t position_ = 0;
+  const Instruction* current_ = nullptr;
   int until_clock_ = 1, clock_period_ = 1;
   int64_t last_clock_ = 0, last_signal_check_ = 0;
 };

@@ -140,27 +140,25 @@ Opcode opcode_of(std::string_view name) {
 }
 
 void read_instructions(Reader entries, Program& program) {
-  std::vector<std::pair<size_t, size_t>> starts;
+  std::vector<size_t> first_params;
   while (entries.more()) {
     Reader fields = entries.group();
     const char* name = PyUnicode_AsUTF8(fields.object());
     require(name != nullptr, "");
-    Instruction instruction{opcode_of(name), 0, nullptr, nullptr, nullptr};
+    Instruction instruction{opcode_of(name), 0, nullptr, nullptr, program.operands.size()};
     if (instruction.opcode == Opcode::kKernel && !(instruction.kernel = find_kernel(name))) {
       PyErr_Format(PyExc_LookupError, "there is no native kernel named '%s'.", name);
       throw Raised{};
     }
-    starts.emplace_back(program.params.size(), program.operands.size());
+    first_params.push_back(program.params.size());
     for (Reader each = fields.group(); each.more();) program.params.push_back(each.integer());
     for (Reader each = fields.group(); each.more(); ++instruction.operand_count) {
       program.operands.push_back({each.index(program.slot_count), each.index(kAny)});
     }
-    program.max_operands = std::max<size_t>(program.max_operands, instruction.operand_count);
     program.instructions.push_back(instruction);
   }
-  for (size_t i = 0; i < starts.size(); ++i) {
-    program.instructions[i].params = program.params.data() + starts[i].first;
-    program.instructions[i].operands = program.operands.data() + starts[i].second;
+  for (size_t i = 0; i < first_params.size(); ++i) {
+    program.instructions[i].params = program.params.data() + first_params[i];
   }
 }
 

@@ -27,7 +27,7 @@ struct Instruction {
   uint32_t operand_count;
   Kernel kernel;
   const int64_t* params;
-  const Operand* operands;
+  size_t first_operand;
 };
 
 // A dense array's type and shape, and the slot in which it lies.
@@ -80,7 +80,6 @@ struct Program {
   std::vector<Instruction> instructions;
   std::vector<int64_t> params;
   std::vector<Operand> operands;
-  size_t max_operands = 0;
   size_t slot_count = 1;
   size_t arena_bytes = 0;
   size_t argument_count = 0;

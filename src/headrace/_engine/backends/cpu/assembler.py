@@ -25,8 +25,8 @@ def may_fail(instruction: Instruction) -> bool:
     """Whether bad data could stop a run here. Only indices, divisors and assertions can be bad."""
     if instruction.kernel == "check" or instruction.kernel.startswith("list_"):
         return True
-    if instruction.kernel == "copy_bytes":
-        return False
+    if instruction.kernel == "copy_bytes" or instruction.kernel.startswith("scalar_"):
+        return instruction.kernel.startswith("scalar_Floor")
     return any(buffer.dtype.is_integer and buffer.value is None for buffer in instruction.reads)
 
 

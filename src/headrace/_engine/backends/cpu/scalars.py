@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from headrace import _native
-from headrace._engine.backends.cpu.lowering import Buffer, Builder
+from headrace._engine.backends.cpu.assembler import may_fail
+from headrace._engine.backends.cpu.lowering import Buffer, Builder, Instruction, Storage
 from headrace._engine.backends.cpu.single_op import lower_op
 from headrace._engine.core.registry import OpDef
 from headrace._engine.core.signature import Attrs
@@ -30,6 +31,23 @@ def _lower_step(b: Builder, op: OpDef, inputs: Sequence[Buffer], attrs: Attrs) -
     result = b.allocate((), op.signature.output_dtypes(attrs)[0])
     b.emit(name, [], inputs, [result], in_place=True)
     return [result]
+
+
+def without_idle_counters(code: list[Instruction], leaving: Iterable[Buffer]) -> list[Instruction]:
+    """Drop the copies and scalar ops that nothing needs, such as a loop's count of iterations."""
+    live = [buffer.storage for buffer in leaving]
+    optional: dict[Storage, list[Instruction]] = {}
+    for instruction in code:
+        kernel = instruction.kernel
+        if kernel == "copy_bytes" or (kernel.startswith("scalar_") and not may_fail(instruction)):
+            optional.setdefault(instruction.writes[0].storage, []).append(instruction)
+        else:
+            live += [buffer.storage for buffer in instruction.reads]
+    while live:
+        for instruction in optional.pop(live.pop(), ()):
+            live += [buffer.storage for buffer in instruction.reads]
+    idle = {id(instruction) for group in optional.values() for instruction in group}
+    return [instruction for instruction in code if id(instruction) not in idle]
 
 
 def lower_scalars(b: Builder, op: OpDef, inputs: Sequence[Buffer], attrs: Attrs) -> Any:

@@ -15,6 +15,7 @@ from headrace._engine.backends.cpu.hoisting import hoist_from_plan
 from headrace._engine.backends.cpu.interpreter import Interpreter, Step
 from headrace._engine.backends.cpu.lists import LIST_VALUES, ListType
 from headrace._engine.backends.cpu.lowering import STABLE, Buffer
+from headrace._engine.backends.cpu.scalars import without_idle_counters
 from headrace._engine.backends.cpu.translator import Translator
 from headrace._engine.backends.cpu.values import Handle, Opaque
 from headrace._engine.core.dtypes import DType
@@ -108,11 +109,10 @@ class Segment:
             results.append(value)
         variables = self.translator.variables
         assignments = [(h.initial, x) for h, x in variables.items() if x is not h.initial]
-        code = hoist_from_plan(
-            self.builder.instructions,
-            results + [value for _, value in assignments],
-            {handle.initial.storage: handle.identity for handle in variables},
-        )
+        leaving = results + [value for _, value in assignments]
+        code = without_idle_counters(self.builder.instructions, leaving)
+        identities = {handle.initial.storage: handle.identity for handle in variables}
+        code = hoist_from_plan(code, leaving, identities)
         checked = self.checked + [handle.initial for handle in variables]
         plan = assemble(code, results, assignments, checked)
         # Built when first needed, which for most plans is never.
