@@ -100,3 +100,9 @@ def test_list_values_never_change():
         assert list(versions[length] + versions[-1].resized(length)) == list(
             range(0, 2 * length, 2)
         )
+
+
+def test_a_tensor_array_passes_through_a_function():
+    array = tf.TensorArray(tf.float32, 2).write(0, 1.0)
+    assert tf.TensorArraySpec([], tf.float32).is_compatible_with(array)
+    assert tf.function(lambda a: a.write(1, 5.0))(array).stack().numpy().tolist() == [1, 5]

@@ -94,18 +94,12 @@ def _array_methods(tf):
     parts = _array(tf, 2, infer_shape=False).split(ROWS, [3, 1])
     return [
         [rows.read(3), rows.stack(), rows.gather([1, 1]), rows.concat(), rows.size()],
-        [grown.stack(), grown.size(), grown.element_shape.as_list()],
+        [grown.stack(), grown.size(), tf.constant(grown.element_shape.as_list())],
         [parts.read(1), parts.concat()],
         _array(tf).scatter([2, 0], ROWS[:2]).stack(),
         _array(tf, 2, "string").write(0, "a").write(1, "bc").stack(),
         _array(tf, 0, element_shape=[2]).stack(),
     ]
-
-
-def _array_through_function(tf):
-    write = tf.function(lambda array: array.write(1, 5.0))
-    array = _array(tf, 2).write(0, 1.0)
-    return write(array).stack(), array.element_shape.rank
 
 
 def _empty_list(tf, limit=-1):
@@ -149,7 +143,6 @@ CASES = [
         covers="OptionalFromValue OptionalGetValue OptionalHasValue OptionalNone",
     ),
     Program("array", _array_methods),
-    Program("array-through-function", lambda tf: tf.function(_array_through_function)(tf)),
     _error("array-empty", lambda tf: _array(tf, 0).stack()),
     _error("array-write-beyond", lambda tf: _array(tf).write(3, 1.0).stack()),
     _error("array-read-beyond", lambda tf: _array(tf).read(-1)),
