@@ -107,15 +107,37 @@ HEADRACE_INLINE V max(V a, V b) {
   return a > b ? a : b;
 }
 
+// GCC would compare and blend.
+#define HEADRACE_EXTREMES(V, suffix)                                              \
+  HEADRACE_INLINE V min(V a, V b) { return __builtin_ia32_min##suffix(a, b); } \
+  HEADRACE_INLINE V max(V a, V b) { return __builtin_ia32_max##suffix(a, b); }
+#if HEADRACE_VECTOR_BYTES == 32
+HEADRACE_EXTREMES(Vec<float>, ps256)
+HEADRACE_EXTREMES(Vec<double>, pd256)
+#elif HEADRACE_VECTOR_BYTES == 16 && defined(__x86_64__)
+HEADRACE_EXTREMES(Vec<float>, ps)
+HEADRACE_EXTREMES(Vec<double>, pd)
+#endif
+
+// A float with all its bits set is NaN, and setting them is quicker than selecting.
+template <class Mask, class V>
+HEADRACE_INLINE V nan_if(Mask mask, V value) {
+  if constexpr (sizeof(Mask) == sizeof(V) && sizeof(V) > 1) {
+    return bit_cast<V>(bit_cast<Mask>(value) | mask);
+  } else {
+    return mask ? static_cast<V>(value * __builtin_nanf("")) : value;
+  }
+}
+
 // These give NaN if either is NaN.
 template <class V>
 HEADRACE_INLINE V min_or_nan(V a, V b) {
-  return a != a ? a : min(a, b);
+  return nan_if(a != a, min(a, b));
 }
 
 template <class V>
 HEADRACE_INLINE V max_or_nan(V a, V b) {
-  return a != a ? a : max(a, b);
+  return nan_if(a != a, max(a, b));
 }
 
 // Lanes `First` and on, as a shorter vector.

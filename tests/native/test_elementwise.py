@@ -75,7 +75,7 @@ def both_signs(low, high):
 @pytest.mark.parametrize(
     ("op", "exact", "points"),
     [
-        ("Exp", np.exp, both_signs(1e-9, 87)),
+        ("Exp", np.exp, both_signs(1e-9, 86.9)),
         ("Expm1", np.expm1, both_signs(1e-30, 88.7)),
         ("Log", np.log, np.concatenate([wide_range(1e-37, 1e38), wide_range(0.5, 2)])),
         ("Log1p", np.log1p, np.concatenate([both_signs(1e-30, 0.999), wide_range(1, 1e30)])),

@@ -28,13 +28,20 @@ HEADRACE_OPERATION(Add, a + b);
 HEADRACE_OPERATION(Subtract, a - b);
 HEADRACE_OPERATION(Multiply, a* b);
 HEADRACE_OPERATION(MultiplyAdd, rounded(a* b) + c);
+HEADRACE_OPERATION(MultiplySubtract, rounded(a* b) - c);
+HEADRACE_OPERATION(MultiplySubtractFrom, c - rounded(a* b));
+HEADRACE_OPERATION(MultiplyMultiply, a* b* c);
+HEADRACE_OPERATION(AddAdd, a + b + c);
+HEADRACE_OPERATION(AddMultiply, (a + b) * c);
+HEADRACE_OPERATION(SubtractMultiply, (a - b) * c);
+HEADRACE_OPERATION(SquaredDifference, (a - b) * (a - b));
 HEADRACE_OPERATION(Divide, a / b);
 HEADRACE_OPERATION(Minimum, min_or_nan(a, b));
 HEADRACE_OPERATION(Maximum, max_or_nan(a, b));
 HEADRACE_OPERATION(Negate, -a);
 HEADRACE_OPERATION(Magnitude, a < 0 ? -a : a);
 HEADRACE_OPERATION(ClearSign, (a << 1) >> 1);
-HEADRACE_OPERATION(Gate, a*(b > 0 ? V{} + 1 : V{}));
+HEADRACE_OPERATION(Gate, a* bit_cast<V>((b > 0) & bit_cast<decltype(b > 0)>(V{} + 1)));
 HEADRACE_OPERATION(And, a& b);
 HEADRACE_OPERATION(Or, a | b);
 HEADRACE_OPERATION(Xor, a ^ b);
@@ -43,6 +50,34 @@ HEADRACE_OPERATION(LessEqual, a <= b);
 HEADRACE_OPERATION(Equal, a == b);
 HEADRACE_OPERATION(NotEqual, a != b);
 HEADRACE_OPERATION(IsTrue, a != 0);
+
+// Four vectors at a time, with the uniform operands in registers. The first is not one of them.
+template <class Op, int Uniform>
+HEADRACE_INLINE void map_blocks(char* out, const char* a, const char* b, const char* c, int64_t bytes) {
+  const auto at = [](const char* from) { return load(reinterpret_cast<const float*>(from)); };
+  const Vec<float> y = at(b), z = at(c);
+  for (const char* end = a + bytes; a != end;) {
+#pragma GCC unroll 4
+    for (int i = 0; i < 4; ++i, a += kVectorBytes, b += kVectorBytes, c += kVectorBytes) {
+      put(out, Op::apply(at(a), Uniform & 2 ? y : at(b), Uniform & 4 ? z : at(c)));
+    }
+  }
+}
+
+// Like `map`, but with less overhead for float, whose cheap ops are most of what networks run.
+template <class T, class Op, int Arity>
+int quick_map(char* out, const char* a, const char* b, const char* c, int64_t count, int64_t uniform) {
+  if constexpr (std::is_same_v<T, float>) {
+    const int64_t whole = uniform & 1 ? 0 : count & -(4 * kLanes<T>), bytes = whole * sizeof(T);
+    if (uniform == 0) map_blocks<Op, 0>(out, a, b, c, bytes);
+    if (uniform == 2) map_blocks<Op, 2>(out, a, b, c, bytes);
+    if (uniform == 4 && Arity == 3) map_blocks<Op, 4>(out, a, b, c, bytes);
+    if (uniform == 6 && Arity == 3) map_blocks<Op, 6>(out, a, b, c, bytes);
+    if ((count -= whole) == 0) return 0;
+    out += bytes, a += bytes, b += uniform & 2 ? 0 : bytes, c += uniform & 4 ? 0 : bytes;
+  }
+  return map<T, Op, Arity>(out, a, b, c, count, uniform);
+}
 
 template <class T, class Op>
 int compare(char* out, const char* a, const char* b, const char*, int64_t count, int64_t uniform) {
@@ -150,12 +185,13 @@ constexpr void add_loops(LoopTable& table, Type type) {
   }
   if constexpr (sizeof(T) > 1) {
     using Wrapping = std::conditional_t<std::is_integral_v<T>, Bits, T>;
-    set(kAdd, map<Wrapping, Add, 2>);
-    set(kSubtract, map<Wrapping, Subtract, 2>);
-    set(kMultiply, map<Wrapping, Multiply, 2>);
+    set(kAdd, quick_map<Wrapping, Add, 2>);
+    set(kSubtract, quick_map<Wrapping, Subtract, 2>);
+    set(kMultiply, quick_map<Wrapping, Multiply, 2>);
+    set(kSquaredDifference, quick_map<Wrapping, SquaredDifference, 2>);
     set(kNegate, map<Wrapping, Negate, 1>);
-    set(kMinimum, map<T, Minimum, 2>);
-    set(kMaximum, map<T, Maximum, 2>);
+    set(kMinimum, quick_map<T, Minimum, 2>);
+    set(kMaximum, quick_map<T, Maximum, 2>);
     set(kLess, compare<T, Less>);
     set(kLessEqual, compare<T, LessEqual>);
     set(kRemainder, divide<T, kRemainder>);
@@ -168,8 +204,14 @@ constexpr void add_loops(LoopTable& table, Type type) {
     } else {
       set(kAbsolute, map<Bits, ClearSign, 1>);
       set(kDivide, map<T, Divide, 2>);
-      set(kGate, map<T, Gate, 2>);
-      set(kMultiplyAdd, map<T, MultiplyAdd, 3>);
+      set(kGate, quick_map<T, Gate, 2>);
+      set(kMultiplyAdd, quick_map<T, MultiplyAdd, 3>);
+      set(kMultiplySubtract, quick_map<T, MultiplySubtract, 3>);
+      set(kMultiplySubtractFrom, quick_map<T, MultiplySubtractFrom, 3>);
+      set(kMultiplyMultiply, quick_map<T, MultiplyMultiply, 3>);
+      set(kAddAdd, quick_map<T, AddAdd, 3>);
+      set(kAddMultiply, quick_map<T, AddMultiply, 3>);
+      set(kSubtractMultiply, quick_map<T, SubtractMultiply, 3>);
     }
   }
 }

@@ -26,7 +26,8 @@ struct Math {
   // ln 2 in two parts. The first is short enough for its product with an exponent to be exact.
   static constexpr T kLn2Head = kSingle ? 0x1.62ep-1 : 0x1.62e42feep-1;
   static constexpr T kLn2Tail = kSingle ? 3.1946184945309417e-05 : 1.9082149292705877e-10;
-  static constexpr T kOverflow = kSingle ? 88.8 : 709.9;
+  static constexpr T kOverflow = kSingle ? 88.8 : 709.9, kUnderflow = kSingle ? -87.4 : -708.5;
+  static constexpr T kLog2E = 1.4426950408889634;
 
   static HEADRACE_INLINE V all(T value) { return splat<T>(value); }
   static HEADRACE_INLINE Bits bits(V x) { return bit_cast<Bits>(x); }
@@ -86,7 +87,7 @@ struct Math {
 
   // The whole number nearest to x / ln 2.
   static HEADRACE_INLINE V octaves(V x) {
-    return x * static_cast<T>(1.4426950408889634) + kRounder - kRounder;
+    return x * kLog2E + kRounder - kRounder;
   }
 
   // e^r - 1, for r within half of ln 2.
@@ -100,10 +101,18 @@ struct Math {
     }
   }
 
+  // Results below 1.5 times the smallest normal number are zero.
   static HEADRACE_INLINE V exp(V x) {
-    x = max(all(-kOverflow), min(all(kOverflow), x));  // In this order, NaN passes.
-    const V n = octaves(x);
-    return scaled(1 + small_expm1(x - n * kLn2Head - n * kLn2Tail), n);
+    x = max(all(kUnderflow), min(all(kOverflow), x));  // In this order, NaN passes.
+    // The low bits of `shifted` are the exponent of 2^(n - 1), which cannot overflow as 2^n can.
+    constexpr T kShift = kRounder + (kBias - 1);
+    const V shifted = x * kLog2E + kShift, n = shifted - kShift;
+    const V r = x - n * kLn2Head - n * kLn2Tail, half = bit_cast<V>(bits(shifted) << kMantissa);
+    if constexpr (kSingle) {
+      return half * series(r, 2., 2., 0.999999988, 0.333331548, 0.0833338856, 0.0167262606, 0.00277876646);
+    } else {
+      return half * (2 + 2 * small_expm1(r));
+    }
   }
 
   static HEADRACE_INLINE V expm1(V x) {
@@ -114,7 +123,8 @@ struct Math {
   }
 
   static HEADRACE_INLINE V tanh(V x) {
-    const V y = 2 * min(all(20), abs(x)), n = octaves(y), power = two_to(n);
+    const V y = min(all(20), abs(x)) * 2, shifted = y * kLog2E + (kRounder + kBias);
+    const V n = shifted - (kRounder + kBias), power = bit_cast<V>(bits(shifted) << kMantissa);
     const V grown = power * small_expm1(y - n * kLn2Head - n * kLn2Tail) + (power - 1);
     return signed_like(grown / (grown + 2), x);
   }

@@ -12,7 +12,9 @@ enum Type { kFloat32, kFloat64, kInt32, kInt64, kByte, kTypes };  // A bool is a
 enum Primitive {
   kAdd, kSubtract, kMultiply, kDivide, kLess, kLessEqual, kEqual, kNotEqual,
   kCopy, kMinimum, kMaximum, kNegate, kAbsolute, kSelect, kAnd, kOr, kXor,
-  kRemainder, kFloorDivide, kFloorMod, kCheckedIndex, kGate, kMultiplyAdd,
+  kRemainder, kFloorDivide, kFloorMod, kCheckedIndex, kGate, kSquaredDifference,
+  kMultiplyAdd, kMultiplySubtract, kMultiplySubtractFrom, kMultiplyMultiply,
+  kAddAdd, kAddMultiply, kSubtractMultiply,
   kToFloat32, kToFloat64, kToInt32, kToInt64, kToBool,
   kSqrt, kExp, kExpm1, kLog, kLog1p, kTanh, kSigmoid, kErf, kErfc, kSin, kCos, kPower,
   kFloor, kRint,

@@ -8,9 +8,7 @@ import operator
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
-
-from headrace._engine.compiler.primitives import Value, compute, constant, where
+from headrace._engine.compiler.primitives import Value, compute, constant, counting, where
 from headrace._engine.core import dtypes
 from headrace._engine.core.dtypes import DType
 from headrace._engine.core.registry import Rule
@@ -82,7 +80,6 @@ for _name in (
 expands("Add AddV2", NUMBERS)(operator.add)
 expands("Sub", NUMBERS)(operator.sub)
 expands("Mul", NUMBERS)(operator.mul)
-expands("RealDiv")(operator.truediv)
 expands("Div", NUMBERS)(operator.truediv)  # Integers are rounded towards zero.
 expands("Neg", NUMBERS)(operator.neg)
 expands("Abs", NUMBERS)(abs)
@@ -133,8 +130,14 @@ expands("OnesLike", TYPES)(lambda x: constant(1, x.dtype).broadcast_to(x.shape))
 @expands("SquaredDifference", NUMBERS)
 def squared_difference(x: Value, y: Value) -> Value:
     """`(x - y) ** 2`"""
-    difference = x - y
-    return difference * difference
+    return compute("squared_difference", x, y)
+
+
+@expands("RealDiv")
+def _divide(x: Value, y: Value) -> Value:
+    fraction, exponent = math.frexp(y.known.item() if y.known is not None and not y.shape else 0)
+    # Multiplying by the inverse of a power of two is quicker, and gives the same bits.
+    return x * 2.0 ** (1 - exponent) if fraction == 0.5 and abs(exponent) < 100 else x / y
 
 
 @expands("FloorDiv", NUMBERS)
@@ -203,7 +206,7 @@ def _one_hot(indices: Value, depth: Value, on: Value, off: Value, *, axis: int) 
     rank = len(indices.shape)
     require(-1 <= axis <= rank and not (depth.shape or on.shape or off.shape))
     (count,), axis = depth.integers(), axis % (rank + 1)
-    classes = constant(np.arange(count), indices.dtype).reshape(count, *[1] * (rank - axis))
+    classes = counting(count, indices.dtype).reshape(count, *[1] * (rank - axis))
     spaced = indices.reshape(*indices.shape[:axis], 1, *indices.shape[axis:])
     return where(spaced.equals(classes), on, off)
 

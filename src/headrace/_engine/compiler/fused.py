@@ -10,7 +10,7 @@ import numpy as np
 
 from headrace._engine.compiler import network_expansions  # noqa: F401 (it fills the table)
 from headrace._engine.compiler.expansions import EXPANSIONS, require
-from headrace._engine.compiler.primitives import Value, constant
+from headrace._engine.compiler.primitives import STAND_INS, Value, constant
 from headrace._engine.core.attrs import Attr
 from headrace._engine.core.dispatch import explain_failure
 from headrace._engine.core.graph import Operation
@@ -66,6 +66,10 @@ class Program:
         ]
         self.outputs = [number[id(x)] for x in outputs]
         self.shapes = [x.shape for x in outputs]
+        self.input_sizes: list[Any] | None = [x.shape.sizes for x in inputs]
+        # A size among the constants must not be taken for a stand-in.
+        if any(t.is_integer and x.max(initial=0) >= STAND_INS[0] for x, t in self.constants):
+            self.input_sizes = None
 
     def __repr__(self) -> str:
         return "+".join(step.op.name for step in self.steps)

@@ -6,8 +6,6 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from headrace._engine.compiler.expansions import (
     NUMBERS,
     exp,
@@ -22,7 +20,7 @@ from headrace._engine.compiler.expansions import (
     sqrt,
     squared_difference,
 )
-from headrace._engine.compiler.primitives import Value, compute, constant, where
+from headrace._engine.compiler.primitives import Value, compute, constant, counting, where
 from headrace._engine.core import dtypes
 
 _SELU_SCALE, _SELU_SCALE_ALPHA = 1.0507009873554805, 1.7580993408473768
@@ -97,7 +95,7 @@ def _shifted(logits: Value) -> Value:
 @expands("Softmax")
 def _softmax(logits: Value) -> Value:
     weights = exp(_shifted(logits))
-    return weights / weights.sum(-1)
+    return weights * (1 / weights.sum(-1))
 
 
 @expands("LogSoftmax")
@@ -111,7 +109,7 @@ def _surprise_and_probabilities(logits: Value) -> tuple[Value, Value]:
     shifted = _shifted(logits)
     weights = exp(shifted)
     total = weights.sum(-1)
-    return log(total) - shifted, weights / total
+    return log(total) - shifted, weights * (1 / total)
 
 
 @expands("SoftmaxCrossEntropyWithLogits")
@@ -127,7 +125,7 @@ def _sparse_cross_entropy(logits: Value, labels: Value) -> tuple[Value, Value]:
     rows, classes = logits.shape
     require(labels.shape == (rows,) and classes < 2**31)
     labels = compute("checked_index", labels, classes).cast(dtypes.int32)
-    is_label = labels.reshape(rows, 1).equals(constant(np.arange(classes), dtypes.int32))
+    is_label = labels.reshape(rows, 1).equals(counting(classes, dtypes.int32))
     loss = where(is_label, surprise, 0).reduce("sum", [1], keep_dims=False)
     return loss, probabilities - is_label.cast(logits.dtype)
 
@@ -154,7 +152,8 @@ def _batch_norm(
     if is_training:
         mean = channels.sums(x) / count
         variance = channels.sums(squared_difference(x, spread(mean))) / count
-        running = mean, variance * (count / max(count - 1, 1))
+        samples = constant(count, x.dtype)
+        running = mean, variance * (samples / maximum(samples - 1, 1))
     if is_training and factor != 1:
         running = (
             (1 - factor) * old_mean + factor * running[0],

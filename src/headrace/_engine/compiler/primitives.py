@@ -3,6 +3,9 @@
 A `Node` is a flat sequence of elements and a `Value` gives it a shape, so reshaping is free.
 Broadcasting is explicit: the operands of a primitive all have its size. Shapes that do not fit
 raise ValueError, and so does anything else that is left to the NumPy kernels.
+
+A size may be a stand-in for one that changes between calls. So code that builds values may
+multiply sizes, test them for equality, and use their products as operands, but not add to them.
 """
 
 from __future__ import annotations
@@ -19,6 +22,7 @@ from headrace._engine.core.dtypes import DType
 
 Shape = tuple[int, ...]
 
+STAND_INS = (1048583, 1048589, 1048601, 1048609, 1048613, 1048627)  # Primes.
 _MAX_RANK = 8
 _COMPARISONS = frozenset({"less", "less_equal", "equal", "not_equal"})
 _serial = itertools.count()
@@ -27,8 +31,9 @@ _serial = itertools.count()
 class Node:
     """One primitive on `args`, or else one of these, which have a `detail`:
 
-    "input": whatever holds it. "constant": its one element. "repeat": the (size, stride) of each
-    axis along which it walks its argument. "reduce": a kind, then the sizes (outer, length, inner).
+    "input": its position. "constant" (one element) and "table": its array. "count": a product of
+    sizes. "range": nothing. "repeat": the (size, stride) of each axis along which it walks its
+    argument. "reduce": a kind, then the sizes (outer, length, inner).
     """
 
     __slots__ = ("op", "dtype", "size", "args", "detail", "serial")
@@ -153,10 +158,18 @@ class Value:
 
 def constant(value: Any, dtype: DType) -> Value:
     """A number or an array."""
+    if isinstance(value, int) and value >= STAND_INS[0]:
+        return Value(Node("count", dtype, 1, (), value), ())
     array = np.asarray(value, dtype.numpy)
-    if array.size == 1:
-        return Value(Node("constant", dtype, 1, (), array), array.shape, array)
-    return Value(Node("input", dtype, array.size, (), array), array.shape, array)
+    op = "constant" if array.size == 1 else "table"
+    return Value(Node(op, dtype, array.size, (), array), array.shape, array)
+
+
+def counting(size: int, dtype: DType) -> Value:
+    """The numbers from 0 up to `size`."""
+    if size < 0:
+        raise ValueError("a size must not be negative.")
+    return Value(Node("range", dtype, size), (size,))
 
 
 def _common_shape(values: Sequence[Value]) -> Shape:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection
 
+from headrace._engine.backends.cpu.lowerings._sizes import Sizes
 from headrace._engine.compiler.primitives import Node
 
 _MAX_NODES = 120  # Each takes at most four of the kernel's 512 slots.
@@ -33,20 +34,38 @@ def source_of(node: Node) -> Node:
     return node.args[0] if node.op == "repeat" else node
 
 
-def _needed(outputs: Iterable[Node]) -> list[Node]:
+def _in_order(outputs: Collection[Node]) -> list[Node]:
+    """What the outputs need, with each result as early as possible and the rest as late.
+
+    So all the totals that a pass can give are in it before a reader of one closes it.
+    """
     found, pending = set(), list(outputs)
     while pending:
         node = pending.pop()
         if node not in found and node.args and node.size:
             found.add(node)
             pending += map(source_of, node.args)
-    return sorted(found, key=lambda node: node.serial)
+    nodes = sorted(found, key=lambda node: node.serial)
+    if not any(node.op == "reduce" for node in nodes):
+        return nodes
+    # A node's stage is the number of reductions across rows that it waits for, one after another.
+    stage, after = {}, dict[Node, int]()
+    for node in nodes:
+        stage[node] = max([after.get(source_of(arg), 0) for arg in node.args])
+        after[node] = stage[node] + (node.op == "reduce" and node.size == node.detail[3])
+    due: dict[Node, int] = {}
+    for node in reversed(nodes):
+        if node.op == "reduce" or node in outputs:
+            due[node] = stage[node]
+        for source in map(source_of, node.args):
+            due[source] = min(due[node], due.get(source, due[node]))
+    return sorted(nodes, key=due.__getitem__)
 
 
-def divide(outputs: Sequence[Node]) -> list[Pass | Node]:
+def divide(outputs: Collection[Node], sizes: Sizes) -> list[Pass | Node]:
     """Passes in an order to run them in. A bare node is a reduction that needs its own kernel."""
-    divider = _Divider()
-    for node in _needed(outputs):
+    divider = _Divider(sizes)
+    for node in _in_order(outputs):
         divider.add(node)
     for each in list(divider.open.values()):
         divider.close(each)
@@ -56,7 +75,8 @@ def divide(outputs: Sequence[Node]) -> list[Pass | Node]:
 class _Divider:
     """Open passes never depend on each other, so merging them makes no cycle."""
 
-    def __init__(self) -> None:
+    def __init__(self, sizes: Sizes) -> None:
+        self.sizes = sizes
         self.done: list[Pass | Node] = []
         self.open: dict[Node, Pass] = {}
         self.scalar: Node | None = None  # The latest one. Unrelated scalars share a pass.
@@ -73,12 +93,11 @@ class _Divider:
         if node.op == "reduce":
             _, outer, length, inner = node.detail
             before = self.open.get(node.args[0])
-            is_row = length <= _LONGEST_ONLY_ROW and not (
-                before and before.grid not in (None, (1, length))
-            )
-            if inner == 1 and (is_row if outer == 1 else length <= _WIDEST_ROW):
+            is_taken = before is not None and before.grid not in (None, (1, length))
+            widest = _WIDEST_ROW if outer > 1 else 0 if is_taken else _LONGEST_ONLY_ROW
+            if inner == 1 and self.sizes.is_within(length, widest):
                 grid = outer, length
-            elif outer == 1 and inner <= _WIDEST_COLUMNS and before is not None:
+            elif outer == 1 and before and self.sizes.is_within(inner, _WIDEST_COLUMNS):
                 grid, is_total = (length, inner) if inner > 1 else None, True
             else:
                 self.close(before)
