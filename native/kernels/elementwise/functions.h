@@ -123,10 +123,16 @@ struct Math {
   }
 
   static HEADRACE_INLINE V tanh(V x) {
-    const V y = min(all(20), abs(x)) * 2, shifted = y * kLog2E + (kRounder + kBias);
-    const V n = shifted - (kRounder + kBias), power = bit_cast<V>(bits(shifted) << kMantissa);
-    const V grown = power * small_expm1(y - n * kLn2Head - n * kLn2Tail) + (power - 1);
-    return signed_like(grown / (grown + 2), x);
+    if constexpr (kSingle) {
+      // A ratio of polynomials, fitted up to where the result rounds to one.
+      const V y = max(all(-9.1), min(all(9.1), x)), z = y * y;
+      const V ratio = y * series(z, 1, 0.133774951, 0.00349128572, 2.05340166e-05, 1.3242758e-08) / series(z, 1, 0.46710816, 0.0258608945, 0.000327841321, 7.73242107e-07);
+      return max(all(-1), min(all(1), ratio));
+    } else {
+      const V y = 2 * min(all(20), abs(x)), n = octaves(y), power = two_to(n);
+      const V grown = power * small_expm1(y - n * kLn2Head - n * kLn2Tail) + (power - 1);
+      return signed_like(grown / (grown + 2), x);
+    }
   }
 
   static HEADRACE_INLINE V sigmoid(V x) { return 1 / (1 + exp(-x)); }
