@@ -33,6 +33,8 @@ HEADRACE_INLINE void tile(const Strip& s, int64_t column, int64_t last) {
       const Floats left = splat(a[r][at]);
       HEADRACE_UNROLL
       for (int v = 0; v < V; ++v) sums[r][v] = madd(left, right[v], sums[r][v]);
+      // Loads that a compiler moved ahead of this point would push sums out of the registers.
+      asm volatile("" ::: "memory");
     }
   };
   const int64_t* steps = s.a_steps;
