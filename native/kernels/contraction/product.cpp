@@ -102,12 +102,15 @@ void run_rows(const Product& p, Strip& s, const float* a, Range rows, const int6
     for (int64_t i = 0, height; i < count; i += height) {
       // Two strips of four rows keep the multipliers busier than one of six and one of two.
       const int64_t left = count - i;
-      height = !pack_a && left > kTileRows && left < kTileRows + 3 ? 4 : lesser(kTileRows, left);
+      height = !pack_a && !s.unpacked && left > kTileRows && left < kTileRows + 3
+                   ? 4
+                   : lesser(kTileRows, left);
       for (int64_t r = 0; r < height; ++r) {
         s.a[r] = pack_a ? packed + i / kTileRows * strip_stride + r : a + a_rows[i + r];
       }
       s.c_rows = c_rows + i;
-      multiply_strip(s, height);
+      s.unpacked ? multiply_strip_and_pack(s) : multiply_strip(s, height);
+      s.unpacked = nullptr;
       s.ahead += s.ahead_step * (s.depth / 2) / static_cast<int64_t>(sizeof(float));
       if (s.ahead >= ahead_end) s.ahead = s.b, s.ahead_step = 0;
     }
@@ -140,6 +143,7 @@ void run_blocks(const Product& p, Range batches, Range rows, Range columns, Rang
 
   int64_t a_steps[kMaxDepthBlock], b_steps[kMaxDepthBlock], listed = -1;
   Strip s;
+  s.unpacked = nullptr, s.unpacked_step = b_step;
   for (int64_t batch = batches.begin; batch < batches.end; ++batch) {
     const Axis base = p.batch.locate(batch);
     for (int64_t j = columns.begin; j < columns.end; j += s.columns) {
@@ -167,8 +171,13 @@ void run_blocks(const Product& p, Range batches, Range rows, Range columns, Rang
           s.panel_stride = (s.depth + 1) * kPanel;
           const int64_t floats = ceil_div(s.columns, kPanel) * s.panel_stride;
           float* packed = static_cast<float*>(scratch(0, floats * sizeof(float)));
-          pack_columns(p.b + base.b + j * p.column_stride, b_steps, s.depth, p.column_stride,
-                       s.columns, packed, s.panel_stride);
+          const int64_t later = plain && rows.size() >= kTileRows ? s.columns / kPanel : 0;
+          if (later) s.unpacked = p.b + base.b + j + k * b_step;
+          if (later * kPanel < s.columns) {
+            pack_columns(p.b + base.b + (j + later * kPanel) * p.column_stride, b_steps, s.depth,
+                         p.column_stride, s.columns - later * kPanel,
+                         packed + later * s.panel_stride, s.panel_stride);
+          }
           s.b = packed;
         }
         s.ahead = s.b, s.ahead_step = 0;

@@ -74,6 +74,8 @@ struct Strip {
   int64_t depth;
   const float* b;  // Every panel, even the last, is readable for at least a vector.
   int64_t b_step, panel_stride;
+  const float* unpacked;  // If set, whole panels of `b` have yet to be filled from here.
+  int64_t unpacked_step;
   int64_t columns;
   float* c;
   const int64_t* c_rows;
@@ -84,6 +86,9 @@ struct Strip {
 };
 
 void multiply_strip(const Strip& strip, int64_t rows);
+
+// For kTileRows rows. It packs b as it goes, which hides the wait for memory behind arithmetic.
+void multiply_strip_and_pack(const Strip& strip);
 
 // c[j] = the dot product of `a` with b + j * stride.
 void dot_products(const float* a, const float* b, int64_t stride, int64_t depth, int64_t count,

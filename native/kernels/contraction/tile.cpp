@@ -5,11 +5,13 @@ namespace headrace::HEADRACE_ISA::contraction {
 namespace {
 
 // R rows by V vectors, from `column` on. Unless kWhole, the last vector adds only `last` columns.
-template <int R, int V, bool kWhole>
+template <int R, int V, bool kWhole, bool kPacks = false>
 HEADRACE_INLINE void tile(const Strip& s, int64_t column, int64_t last) {
-  const int64_t panel_stride = s.panel_stride, b_step = s.b_step, ahead_step = s.ahead_step;
+  const int64_t panel_stride = s.panel_stride, ahead_step = s.ahead_step;
+  const int64_t b_step = kPacks ? s.unpacked_step : s.b_step;
   const int64_t start = static_cast<uint64_t>(column) / kPanel * panel_stride;
-  const float* b = s.b + start;
+  const float* b = kPacks ? s.unpacked + column : s.b + start;
+  float* packed = const_cast<float*>(s.b) + start;
   const char* ahead = reinterpret_cast<const char*>(s.ahead + start);
   const float* a[R];
   Floats sums[R][V];
@@ -27,6 +29,10 @@ HEADRACE_INLINE void tile(const Strip& s, int64_t column, int64_t last) {
       right[v] = get(b + (kWhole ? v / kPanelVectors * panel_stride + v % kPanelVectors * kWidth
                                  : vector_start<V>(v, last)));
     }
+    if constexpr (kPacks) {
+      HEADRACE_UNROLL
+      for (int v = 0; v < V; ++v, packed += kWidth) put(packed, right[v]);
+    }
     b += b_step;
     HEADRACE_UNROLL
     for (int r = 0; r < R; ++r) {
@@ -39,7 +45,7 @@ HEADRACE_INLINE void tile(const Strip& s, int64_t column, int64_t last) {
   };
   const int64_t* steps = s.a_steps;
   for (const int64_t* end = steps + (s.depth & ~1); steps != end; steps += 2) {
-    __builtin_prefetch(ahead, 0, 2);
+    if (!kPacks) __builtin_prefetch(ahead, 0, 2);
     ahead += ahead_step;
     step(steps[0]);
     step(steps[1]);
@@ -105,6 +111,14 @@ HEADRACE_INLINE void dots(const float* a, const float* b, int64_t stride, int64_
 }
 
 }  // namespace
+
+void multiply_strip_and_pack(const Strip& s) {
+  int64_t column = 0;
+  for (; column + kPanel <= s.columns; column += kPanel) {
+    tile<kTileRows, kPanelVectors, true, true>(s, column, kWidth);
+  }
+  if (column < s.columns) edge<kTileRows, kPanelVectors>(s, column);
+}
 
 void multiply_strip(const Strip& s, int64_t rows) {
   static_assert(kTileRows == 6);
