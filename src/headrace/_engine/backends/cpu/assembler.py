@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from headrace import _native
 from headrace._engine.backends.cpu.layout import can_replace, is_whole, lay_out_arena, lifetimes
 from headrace._engine.backends.cpu.lowering import Buffer, Instruction, Storage
 
@@ -168,14 +167,14 @@ class _Assembler:
         return total < _TINY_PLAN_BYTES
 
 
-def assemble(
+def describe_plan(
     instructions: Sequence[Instruction],
     results: Sequence[Buffer],
     assignments: Sequence[tuple[Buffer, Buffer]] = (),
     checked: Sequence[Buffer] = (),
     name: str | None = None,
-) -> _native.Plan:
-    """The plan that runs instructions, assigns variables their values and returns `results`.
+) -> tuple[Any, ...]:
+    """The arguments of a Plan that runs instructions, assigns variables and returns `results`.
 
     It declines arguments that do not fit the buffers that it uses, or those in `checked`. A plan
     that has a `name` keeps only that as its source, and takes less memory.
@@ -198,7 +197,7 @@ def assemble(
     code, sources, assigned = assembler.encode()
     for (variable, _), result in zip(assignments, values, strict=True):
         variables[variable.storage] += (result, assigned[variable])
-    return _native.Plan(
+    return (
         assembler.slot_count,
         arena_bytes,
         [*assembler.bindings, *variables.values()],

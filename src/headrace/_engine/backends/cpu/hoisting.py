@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 from headrace import _native
-from headrace._engine.backends.cpu.assembler import assemble
+from headrace._engine.backends.cpu.assembler import describe_plan
 from headrace._engine.backends.cpu.lowering import PER_RUN, Buffer, Instruction, Storage
 
 _SMALL_CONSTANT_BYTES = 1024
@@ -105,7 +105,8 @@ def _share(group: list[Instruction], needed: set[Storage], ids: dict[Storage, in
     if plan is None:
         for position, variable in enumerate(variables):
             variable.source = position
-        plan = _shared[key] = assemble(group, [Buffer.covering(each) for each in results])
+        arguments = describe_plan(group, [Buffer.covering(each) for each in results])
+        plan = _shared[key] = _native.Plan(*arguments)
         for position, variable in zip(positions, variables, strict=True):
             variable.source = position
     for result in results:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from headrace._engine.backends.cpu.sizes import Size, as_sizes
 from headrace._engine.core import dtypes
 from headrace._engine.core.dtypes import DType
 from headrace._engine.core.lookup import find_op
@@ -22,6 +23,7 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 # How often a storage's contents change: never or with a variable, at each run, or from 1 on, at
 # each iteration of the loop at that depth.
 STABLE, PER_RUN = -1, 0
+_SIZE_TYPES = (dtypes.float32, dtypes.float64, dtypes.int32, dtypes.int64)
 
 
 class Storage:
@@ -107,7 +109,7 @@ class Builder:
     def _whole(
         self, kind: str, shape: Sequence[int], dtype: DType, level: int, source: Any = None
     ) -> Buffer:
-        sizes = tuple(map(int, shape))
+        sizes = as_sizes(shape)
         return Buffer(self.loops, Storage(kind, sizes, dtype, level, source), sizes, dtype)
 
     def argument(
@@ -122,18 +124,27 @@ class Builder:
 
     def constant(self, array: Any, dtype: DType | None = None) -> Buffer:
         """A buffer that holds `array`, which must not change afterwards."""
-        value = np.asarray(array)
+        if isinstance(array, Size) and dtype in _SIZE_TYPES:
+            return self._size(array, dtype)
+        value = np.asarray(array, dtype and dtype.numpy)
         dtype = dtype or dtypes.as_dtype(value.dtype)
         buffer = self._whole("constant", value.shape, dtype, STABLE, value)
         buffer.value = value
         return buffer
 
+    def _size(self, size: Any, dtype: DType) -> Buffer:
+        wide, result = self.allocate((), dtypes.int64), self.allocate((), dtype)
+        wide.storage.level = PER_RUN  # Hoisting it would pin the size.
+        self.emit("scalar_set", [size], [], [wide])
+        self.emit(f"scalar_{dtype.name}_int64", [], [wide], [result])
+        return result
+
     def view(
         self, buffer: Buffer, shape: Sequence[int], offset: int = 0, dtype: DType | None = None
     ) -> Buffer:
         """The elements of `buffer` from `offset` on, in another shape. Nothing is copied."""
-        start = int(offset) * buffer.dtype.numpy.itemsize
-        sizes = tuple(map(int, shape))
+        start = as_sizes([offset])[0] * buffer.dtype.numpy.itemsize
+        sizes = as_sizes(shape)
         view = Buffer(
             self.loops, buffer.storage, sizes, dtype or buffer.dtype, buffer.offset + start
         )

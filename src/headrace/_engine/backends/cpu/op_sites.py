@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from headrace import _native
-from headrace._engine.backends.cpu.single_op import attrs_key, build_plan, by_value_inputs
+from headrace._engine.backends.cpu.single_op import OpPlanner, attrs_key, by_value_inputs
 from headrace._engine.core.graph import Operation
 from headrace._engine.core.registry import Effect
 
@@ -40,8 +40,8 @@ def numpy_kernel(node: Operation) -> Kernel:
 class _Site:
     """The plans of one op with one set of attributes."""
 
-    def __init__(self, node: Operation, by_value: tuple[int, ...], constants: set[int]) -> None:
-        self._op, self._attrs, self._constants = node.definition, node.attrs, constants
+    def __init__(self, node: Operation, constants: set[int]) -> None:
+        self._planner = OpPlanner(node.definition, node.attrs, constants)
         self._numpy = numpy_kernel(node)
         # Ops that round are always native, so that their bits do not change from call to call.
         is_float = any(
@@ -49,7 +49,7 @@ class _Site:
         )
         self._is_exact = bool(node.definition.moved_inputs) or not is_float
         self._sighted: set[bytes] = set()
-        self.run = _native.Dispatcher({}, self._miss, by_value)
+        self.run = _native.Dispatcher({}, self._miss, self._planner.by_value)
 
     def _miss(self, key: bytes | None, arrays: list[np.ndarray]) -> Sequence[np.ndarray]:
         if key is None:
@@ -63,7 +63,7 @@ class _Site:
                 self._sighted.clear()
             self._sighted.add(key)
             return self._numpy(arrays)
-        plan = build_plan(self._op, self._attrs, arrays, self._constants)
+        plan = self._planner(arrays)
         self.run.plans[key] = plan or self._numpy
         _oldest_first.append((weakref.ref(self), key))
         if len(_oldest_first) > _MAX_PLANS:
@@ -78,15 +78,14 @@ def kernel_for(node: Operation, constants: dict[int, Any]) -> Kernel:
     """The quickest way to run a node. `constants` has the known values of tensors, by id."""
     op = node.definition
     is_candidate = node.inputs and op.effect is Effect.NONE and op.name not in _FREE_IN_NUMPY
-    by_value = by_value_inputs(op, node.attrs) if is_candidate else None
-    if by_value is None:
+    if not is_candidate or by_value_inputs(op, node.attrs) is None:
         return numpy_kernel(node)
     values = [constants.get(id(tensor)) for tensor in node.inputs]
     built_in = {i for i, x in enumerate(values) if x is not None and x.size >= _PACKED_SIZE}
     if built_in:
-        return _Site(node, tuple([i for i in by_value if i not in built_in]), built_in).run
+        return _Site(node, built_in).run
     key = op, _native.instruction_set(), attrs_key(op, node.attrs)
     site = _shared.get(key)
     if site is None:
-        site = _shared[key] = _Site(node, by_value, built_in)
+        site = _shared[key] = _Site(node, built_in)
     return site.run

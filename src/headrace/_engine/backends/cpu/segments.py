@@ -10,7 +10,7 @@ import numpy as np
 
 from headrace import _native
 from headrace._engine.backends.cpu import lists
-from headrace._engine.backends.cpu.assembler import assemble, may_fail
+from headrace._engine.backends.cpu.assembler import describe_plan, may_fail
 from headrace._engine.backends.cpu.hoisting import hoist_from_plan
 from headrace._engine.backends.cpu.interpreter import Interpreter, Step
 from headrace._engine.backends.cpu.lists import LIST_VALUES, ListType
@@ -114,7 +114,7 @@ class Segment:
         identities = {handle.initial.storage: handle.identity for handle in variables}
         code = hoist_from_plan(code, leaving, identities)
         checked = self.checked + [handle.initial for handle in variables]
-        plan = assemble(code, results, assignments, checked)
+        plan = _native.Plan(*describe_plan(code, results, assignments, checked))
         # Built when first needed, which for most plans is never.
         slow = functools.partial(Interpreter.of_nodes, self.inputs, self.nodes, outputs, constants)
         kernel = SegmentKernel(plan, functools.cache(slow), self._list_inputs, list_outputs)

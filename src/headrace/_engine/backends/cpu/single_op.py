@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Container, Sequence
 from typing import Any
 
 import numpy as np
 
 from headrace import _native
-from headrace._engine.backends.cpu.assembler import assemble
+from headrace._engine.backends.cpu.assembler import describe_plan
 from headrace._engine.backends.cpu.hoisting import hoist_from_plan
 from headrace._engine.backends.cpu.lowering import Buffer, Builder, find_lowering
+from headrace._engine.backends.cpu.plan_makers import PlanMaker, Shapes
 from headrace._engine.core.registry import OpDef
 from headrace._engine.core.signature import Attrs
 
 _MAX_PLANS = 4096
 _MAX_VALUE_BYTES = 1024  # A larger input is data, and is not made part of a key.
+_MAX_PLANNERS = 1024
+_MAX_MAKERS = 32
 _plans: dict[Any, _native.Plan | None] = {}
+_planners: dict[Any, OpPlanner | None] = {}
 
 
 def by_value_inputs(op: OpDef, attrs: Attrs) -> tuple[int, ...] | None:
@@ -45,28 +50,51 @@ def lower_op(builder: Builder, op: OpDef, inputs: Sequence[Buffer], attrs: Attrs
     return [each for item in result for each in ([item] if isinstance(item, Buffer) else item)]
 
 
+class OpPlanner:
+    """Makes plans for one op and its attributes. Inputs at `constants` positions are built in."""
+
+    def __init__(self, op: OpDef, attrs: Attrs, constants: Container[int] = ()) -> None:
+        self._op, self._attrs, self._constants = op, attrs, constants
+        self._types = [dtype for arg in op.signature.inputs for dtype in arg.dtypes(attrs)]
+        self.by_value = tuple(i for i in by_value_inputs(op, attrs) or () if i not in constants)
+        self._makers: dict[Any, PlanMaker] = {}
+
+    def __call__(self, arrays: Sequence[np.ndarray]) -> _native.Plan | None:
+        """A new plan for arrays like these, or None if the op's rule declines them."""
+        small = [i for i in self.by_value if arrays[i].nbytes <= _MAX_VALUE_BYTES]
+        key = (*[x.ndim for x in arrays], *[(i, arrays[i].tobytes()) for i in small])
+        maker = self._makers.get(key)
+        if maker is None:
+            if len(self._makers) >= _MAX_MAKERS:
+                self._makers.clear()
+            known = {i: arrays[i].copy() for i in small}
+            known |= {i: array for i, array in enumerate(arrays) if i in self._constants}
+            maker = self._makers[key] = PlanMaker(functools.partial(self._describe, known))
+        return maker([array.shape for array in arrays])
+
+    def _describe(self, known: dict[int, np.ndarray], shapes: Shapes) -> Any:
+        builder = Builder()
+        builder.owner = self._op.name
+        inputs = []
+        for position, (shape, dtype) in enumerate(zip(shapes, self._types, strict=True)):
+            if position in self._constants:
+                inputs.append(builder.constant(known[position], dtype))
+            else:
+                inputs.append(builder.argument(position, shape, dtype))
+                if position in known:
+                    inputs[-1].value = known[position].reshape(shape)
+        outputs = lower_op(builder, self._op, inputs, self._attrs)
+        if outputs is None:
+            return None
+        code = hoist_from_plan(builder.instructions, outputs)
+        return describe_plan(code, outputs, name=self._op.name)
+
+
 def build_plan(
     op: OpDef, attrs: Attrs, arrays: Sequence[np.ndarray], constants: Container[int] = ()
 ) -> _native.Plan | None:
     """A new plan for arrays of these shapes. Those at the positions in `constants` are built in."""
-    by_value = by_value_inputs(op, attrs)
-    if by_value is None:
-        return None
-    builder = Builder()
-    builder.owner = op.name
-    types = [dtype for arg in op.signature.inputs for dtype in arg.dtypes(attrs)]
-    inputs = []
-    for position, (array, dtype) in enumerate(zip(arrays, types, strict=True)):
-        if position in constants:
-            inputs.append(builder.constant(array, dtype))
-        else:
-            inputs.append(builder.argument(position, array.shape, dtype))
-            if position in by_value and array.nbytes <= _MAX_VALUE_BYTES:
-                inputs[-1].value = array.copy()
-    outputs = lower_op(builder, op, inputs, attrs)
-    if outputs is None:
-        return None
-    return assemble(hoist_from_plan(builder.instructions, outputs), outputs, name=op.name)
+    return None if by_value_inputs(op, attrs) is None else OpPlanner(op, attrs, constants)(arrays)
 
 
 def _hashable(value: Any) -> Any:
@@ -89,20 +117,22 @@ def plan_for(op: OpDef, attrs: Attrs, arrays: Sequence[np.ndarray]) -> _native.P
 
     It is valid for the same dtypes and shapes, and the same values at `by_value_inputs`.
     """
-    by_value = by_value_inputs(op, attrs)
-    if by_value is None:
+    op_key = op, _native.instruction_set(), attrs_key(op, attrs)
+    try:
+        planner = _planners[op_key]
+    except KeyError:
+        if len(_planners) >= _MAX_PLANNERS:
+            _planners.clear()
+        has_plans = by_value_inputs(op, attrs) is not None
+        planner = _planners[op_key] = OpPlanner(op, attrs) if has_plans else None
+    if planner is None:
         return None
-    key = (
-        op,
-        _native.instruction_set(),
-        attrs_key(op, attrs),
-        tuple([array.shape for array in arrays]),
-        *[arrays[i].tobytes() for i in by_value if arrays[i].nbytes <= _MAX_VALUE_BYTES],
-    )
+    values = [arrays[i].tobytes() for i in planner.by_value if arrays[i].nbytes <= _MAX_VALUE_BYTES]
+    key = (planner, *[array.shape for array in arrays], *values)
     try:
         return _plans[key]
     except KeyError:
         if len(_plans) >= _MAX_PLANS:
             _plans.clear()
-        plan = _plans[key] = build_plan(op, attrs, arrays)
+        plan = _plans[key] = planner(arrays)
         return plan
