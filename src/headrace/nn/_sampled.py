@@ -12,7 +12,7 @@ from headrace._engine.core.lookup import raw
 from headrace._engine.core.scopes import op_scope
 from headrace._engine.core.tensor import Tensor
 from headrace._engine.ops._numeric import cast
-from headrace._engine.ops._seeds import seed_attrs
+from headrace._engine.ops._seeds import get_seed, seed_attrs
 from headrace.nn._embeddings import lookup
 from headrace.nn._losses import sigmoid_cross_entropy_with_logits, softmax_cross_entropy_with_logits
 from headrace.random._candidates import log_uniform_candidate_sampler
@@ -70,6 +70,7 @@ class SampledLayer(NamedTuple):
         true = raw.Sum(raw.ExpandDims(inputs, 1) * true_w, 2) + true_b - true_q
         others = raw.MatMul(inputs, other_w, transpose_b=True) + other_b - other_q
         if self.remove_accidental_hits:
+            get_seed(None)  # TensorFlow spends a seed here, which later draws depend on.
             hits = raw.Any(raw.Equal(raw.ExpandDims(labels, 2), sampled), 1)
             others = raw.SelectV2(hits, max(float(inputs.dtype.min), np.finfo("f").min), others)
         targets = raw.ConcatV2([raw.OnesLike(true) / self.num_true, raw.ZerosLike(others)], 1)

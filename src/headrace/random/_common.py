@@ -38,7 +38,7 @@ def between(
     """Stretch numbers from [0, 1) to [low, high). No `high` means 1."""
     high = 1 if high is None else high
     if type(low) in _NUMBERS and low == 0:
-        return scaled(draw, high, 0, name)
+        return draw(None) if type(high) is int and high == 1 else scaled(draw, high, 0, name)
     low, high = (
         convert_to_tensor(low, dtype, name="min"),
         convert_to_tensor(high, dtype, name="max"),

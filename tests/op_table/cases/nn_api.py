@@ -46,6 +46,8 @@ V2 = {
         nn.log_poisson_loss(CHANCES * 3, X, compute_full_loss=True),
         nn.in_top_k([0, 2], X, 2),
         nn.compute_average_loss(X, PAIR, 8),
+        nn.compute_average_loss(X),
+        nn.scale_regularization_loss(X),
     ],
     "one-hot-for-sparse": lambda nn: nn.sparse_softmax_cross_entropy_with_logits(i32(X), X),
     "moments": lambda nn: [

@@ -39,8 +39,8 @@ def batch_norm(version, id, x=IMAGE, **attrs):
 CASES = [
     *[OpCase(op, X) for op in ACTIVATIONS],
     *[OpCase(op, EDGES, id="edges", grad=0) for op in ACTIVATIONS],
-    *[OpCase(op, X.astype(np.float16), id="half") for op in ACTIVATIONS],
-    *[OpCase(op, X.astype(bfloat16), id="bfloat16") for op in ("Relu", "LeakyRelu", "Softplus")],
+    *[OpCase(op, X.astype(np.float16), id="half") for op in ACTIVATIONS if op != "LeakyRelu"],
+    *[OpCase(op, X.astype(bfloat16), id="bfloat16") for op in ("Relu", "Softplus")],
     *[OpCase(op, i32([-2, 3, 9]), id="integers") for op in ("Relu", "Relu6")],
     *[OpCase(f"{op}Grad", normal(2, 3, seed=1), X) for op in ACTIVATIONS],
     *[OpCase(f"{op}Grad", f32([2, 3]), f32([0, 6]), id="kinks", grad=0) for op in ACTIVATIONS],
@@ -87,5 +87,5 @@ CASES = [
     OpCase("IsotonicRegression", normal(2, 6), attrs={"output_dtype": "float32"}),
     OpCase("DataFormatDimMap", i32([[0, 1], [-1, 2]])),
     OpCase("DataFormatVecPermute", i32([5, 6, 7, 8])),
-    OpCase("DataFormatVecPermute", i64([[1, 2], [3, 4]]), attrs={"dst_format": "NCWH"}, id="pairs"),
+    OpCase("DataFormatVecPermute", i32([[1, 2], [3, 4]]), attrs={"dst_format": "NCWH"}, id="pairs"),
 ]

@@ -130,8 +130,13 @@ CASES = [
         grad=1,
         **window((2, 1), "EXPLICIT", ksize=(3, 2), explicit_paddings=PADS),
     ),
-    OpCase("MaxPool", integers(-9, 0, 1, 3, 3, 1), id="integers", **POOL),
-    OpCase("MaxPool", IMAGE.astype(bfloat16), id="bfloat16", **POOL),
+    Program(
+        "max-pool-types",
+        lambda tf: [
+            tf.nn.max_pool(tf.cast(-np.abs(IMAGE) * 9, t), 3, 2, "SAME")
+            for t in ("int32", "bfloat16")
+        ],
+    ),
     OpCase("MaxPool", normal(0, 5, 4, 2), id="empty", **POOL),
     OpCase(
         "MaxPool",

@@ -42,7 +42,9 @@ def in_loop(tf):
     def body(i, total):
         return i + 1, total * 2 + tf.random.uniform([2])
 
-    return tf.function(lambda: tf.while_loop(lambda i, _: i < 3, body, (0, tf.zeros([2]))))()
+    return tf.function(
+        lambda: tf.while_loop(lambda i, _: i < 3, body, (0, tf.zeros([2])), parallel_iterations=1)
+    )()
 
 
 def in_sessions(tf):

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+PHILOX, THREEFRY, AUTO_SELECT = 1, 2, 3  # The numbers by which ops name algorithms.
 MASK_32, MASK_64, MASK_128 = 2**32 - 1, 2**64 - 1, 2**128 - 1
 BLOCKS_PER_OUTPUT = 256  # What each output reserves, since rejection may need many tries.
 _MULTIPLIERS = 0xD2511F53, 0xCD9E8D57
@@ -45,6 +46,10 @@ class Stream(NamedTuple):
         """The stream of a stateless op's seed. Mixing keeps those of similar seeds apart."""
         a, b, c, d = _rounds(_SEED_MIXING_KEY, first & MASK_64, second & MASK_64)
         return Stream(a | b << 32, (c | d << 32) << 64)
+
+    def as_state(self) -> np.ndarray:
+        """The low and the high half of the counter, and the key."""
+        return np.array([self.counter & MASK_64, self.counter >> 64, self.key], np.uint64)
 
     def skipped(self, blocks: int) -> Stream:
         """The stream that starts this many blocks later."""

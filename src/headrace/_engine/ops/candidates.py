@@ -60,11 +60,7 @@ class _Learned:
         self._totals = self.counts.cumsum()
 
     def draw(self, words: Words) -> int:
-        total = int(self._totals[-1])
-        # Words that would make small remainders likelier are passed over.
-        passed = -1 if total & (total - 1) == 0 else (2**32 - 1) % total
-        word = next(word for word in words if word > passed)
-        return int(self._totals.searchsorted((word - max(passed, 0)) % total, "right"))
+        return int(self._totals.searchsorted(next(words) % int(self._totals[-1]), "right"))
 
     def chances(self, classes: np.ndarray) -> np.ndarray:
         return self.counts[classes] / self._totals[-1]

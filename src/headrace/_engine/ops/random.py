@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from headrace._engine.core import hooks
 from headrace._engine.core.attrs import Attr
 from headrace._engine.core.dtypes import FLOATS, INDICES, REALS, float64, int64
+from headrace._engine.core.lookup import raw
 from headrace._engine.core.op_call import OpCall
 from headrace._engine.core.origin import Origin
 from headrace._engine.core.registry import Effect, OpDef, define_op
@@ -19,7 +21,7 @@ from headrace._engine.core.tensor import Tensor
 from headrace._engine.ops import _distributions
 from headrace._engine.ops._nn_rules import batch_by_merging, sizes_of
 from headrace._engine.ops._numeric import scipy_module
-from headrace._engine.ops._philox import BLOCKS_PER_OUTPUT
+from headrace._engine.ops._philox import BLOCKS_PER_OUTPUT, PHILOX
 from headrace._engine.ops._rules import (
     Batched,
     Gradients,
@@ -31,6 +33,7 @@ from headrace._engine.ops._rules import (
 from headrace._engine.ops._seeds import SEED_ATTRS, reserve
 
 COUNTS = FLOATS | INDICES  # The types in which counts can be drawn.
+_PHILOX = np.array(PHILOX, np.int32)
 
 
 def requested_shape(sizes: Tensor, *others: Any) -> TensorShape:
@@ -80,12 +83,26 @@ def _define_sampler(
     return op
 
 
-for _name, _sampler in {
-    "RandomUniform": _distributions.uniform,
-    "RandomStandardNormal": _distributions.normal,
-    "TruncatedNormal": _distributions.truncated_normal,
-}.items():
-    _define_sampler(_name, "shape: T -> output: dtype", _sampler, dtype=FLOATS, T=INDICES)
+def _define_by_stateless(op_type: str, stateless: str) -> None:
+    """An op that takes a stretch of its stream, and leaves drawing to the back end's fast op."""
+    op = _define_stateful(op_type, "shape: T -> output: dtype", dtype=FLOATS, T=INDICES)
+    op.shape(requested_shape)
+    op.batching(lambda sizes, **given: op(sizes.with_batch_size(sizes.shared), **given))
+
+    @op.kernel
+    def kernel(sizes: np.ndarray, *, origin: Origin | None, **given: Any) -> np.ndarray:
+        blocks = math.prod(requested_sizes(sizes)) * BLOCKS_PER_OUTPUT
+        state = reserve(op_type, origin, given, blocks).as_state()
+        inputs, attrs = (
+            [sizes, state[2:], state[:2], _PHILOX],
+            {"dtype": given["dtype"], "Tshape": given["T"]},
+        )
+        return hooks.run_op(getattr(raw, stateless), inputs, attrs, None)[0]
+
+
+_define_by_stateless("RandomUniform", "StatelessRandomUniformV2")
+_define_by_stateless("RandomStandardNormal", "StatelessRandomNormalV2")
+_define_by_stateless("TruncatedNormal", "StatelessTruncatedNormalV2")
 _define_sampler(
     "RandomUniformInt",
     "shape: T, minval: Tout, maxval: Tout -> output: Tout",

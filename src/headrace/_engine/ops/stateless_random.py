@@ -26,7 +26,14 @@ from headrace._engine.core.op_call import OpCall
 from headrace._engine.core.registry import Effect, OpDef, define_op
 from headrace._engine.core.tensor import Tensor
 from headrace._engine.ops import _distributions as sample
-from headrace._engine.ops._philox import BLOCKS_PER_OUTPUT, MASK_64, Stream
+from headrace._engine.ops._philox import (
+    AUTO_SELECT,
+    BLOCKS_PER_OUTPUT,
+    MASK_64,
+    PHILOX,
+    THREEFRY,
+    Stream,
+)
 from headrace._engine.ops._rules import Gradients, same_shape, unbroadcast
 from headrace._engine.ops.random import (
     COUNTS,
@@ -36,7 +43,6 @@ from headrace._engine.ops.random import (
     requested_sizes,
 )
 
-PHILOX, THREEFRY, AUTO_SELECT = 1, 2, 3
 _WORDS = INDICES | {uint32, uint64}
 _SEED_TYPE = Attr("type", int64, INDICES)
 _FLOAT = Attr("type", float32, FLOATS)
@@ -71,10 +77,6 @@ def _of_key_counter(key: np.ndarray, counter: np.ndarray, algorithm: np.ndarray)
         )
     low, high = counter[:2].tolist()
     return Stream(key.item(), low | high << 64)
-
-
-def _as_state(stream: Stream) -> np.ndarray:
-    return np.array([stream.counter & MASK_64, stream.counter >> 64, stream.key], np.uint64)
 
 
 def _seeded_shape(sizes: Tensor, seed: Tensor, *parameters: Tensor) -> Any:
@@ -214,7 +216,7 @@ shuffle.kernel(lambda values, *source: sample.shuffled(_of_key_counter(*source),
 
 
 def _key_and_counter(seed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    state = _as_state(_of_seed(seed))
+    state = _of_seed(seed).as_state()
     return state[2:], state[:2]
 
 
@@ -243,7 +245,7 @@ def _advance(resource: np.ndarray, algorithm: Any, outputs: int) -> Stream:
             raise ValueError(f"the state must be 3 int64 values, got {state.dtype} {state.shape}.")
         low, high, key = (word & MASK_64 for word in state[:3].tolist())
         before.append(Stream(key, low | high << 64))
-        after = _as_state(before[0].skipped(outputs * BLOCKS_PER_OUTPUT & MASK_64))
+        after = before[0].skipped(outputs * BLOCKS_PER_OUTPUT & MASK_64).as_state()
         return np.concatenate([after.view(np.int64), state[3:]])
 
     resource.item().update(change)
@@ -254,7 +256,7 @@ read_and_skip = define_op(
     "RngReadAndSkip", "resource: resource, alg: int32, delta: uint64 -> value: int64", Effect.WRITES
 ).no_gradient()
 read_and_skip.shape(lambda *inputs: [3])
-read_and_skip.kernel(lambda cell, alg, n: _as_state(_advance(cell, alg, n.item())).view(np.int64))
+read_and_skip.kernel(lambda cell, alg, n: _advance(cell, alg, n.item()).as_state().view(np.int64))
 skip = define_op("RngSkip", "resource: resource, algorithm: int64, delta: int64 ->", Effect.WRITES)
 skip.no_gradient().kernel(lambda cell, alg, delta: _advance(cell, alg, delta.item()))
 

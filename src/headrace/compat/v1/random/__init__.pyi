@@ -1,3 +1,4 @@
+from ._aliases import *
 from .._random import get_seed as get_seed
 from .._random import multinomial as multinomial
 from .._random import set_random_seed as set_random_seed
