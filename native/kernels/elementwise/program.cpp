@@ -12,12 +12,13 @@
 namespace headrace::HEADRACE_ISA {
 namespace {
 
-constexpr int kMaxSlots = 512;
+constexpr int kMaxSlots = 512, kMaxStreams = 12, kLineBytes = 64;
 
 // The parameters are a Program, then its inputs, outputs and steps, then the axes of its inputs.
-// Inputs have the first slots and outputs the next. `lowerings/_encoding.py` writes them.
+// Inputs have the first slots and outputs the next. `lowerings/_registers.py` writes them.
 struct Program {
-  int64_t rows, tile_rows, task_rows, slot_bytes, slots, inputs, outputs, steps;
+  int64_t rows, tile_rows, task_rows, slot_bytes;
+  int64_t prefetches, slots, inputs, outputs, steps;
 };
 
 enum InputKind { kImmediate, kUniform, kDense, kStrided };
@@ -75,6 +76,7 @@ class Task {
       const int64_t rows = min(program_.tile_rows, end - row);
       place_inputs(row, rows, row == first);
       place_outputs(row, rows, row == first);
+      if (program_.prefetches) find_streams(row + rows);
       if (run_steps(rows, row == first)) return 1;
       store_outputs(row, rows, row + rows == end ? task : -1);
     }
@@ -136,8 +138,35 @@ class Task {
     }
   }
 
+  // Each step prefetches its share of the next tile, so that waiting for memory overlaps with work.
+  HEADRACE_INLINE void find_streams(int64_t row) {
+    stream_count_ = 0;
+    const auto add = [&](int64_t index, int64_t row_bytes) {
+      const int64_t bytes = min(program_.tile_rows, program_.rows - row) * row_bytes;
+      if (bytes < 4 * kLineBytes || stream_count_ == kMaxStreams) return;
+      const char* first = buffer(index) + row * row_bytes;
+      const auto share = static_cast<uint32_t>(bytes) / static_cast<uint32_t>(program_.steps) + 1;
+      streams_[stream_count_++] = {first, first, share};
+    };
+    for (const Input* input = inputs_; input != inputs_ + program_.inputs; ++input) {
+      if (input->kind == kDense) add(input->source, input->per_row * input->size);
+    }
+    for (const Output* output = outputs_; output != outputs_ + program_.outputs; ++output) {
+      add(output->buffer, output->per_row * output->size);
+    }
+  }
+
+  HEADRACE_INLINE void prefetch() {
+    for (Stream* stream = streams_; stream != streams_ + stream_count_; ++stream) {
+      const char *at = stream->next, *end = stream->due += stream->share;
+      for (; at < end; at += kLineBytes) __builtin_prefetch(at, 0, 2);
+      stream->next = at;
+    }
+  }
+
   HEADRACE_INLINE int run_steps(int64_t rows, bool is_first) {
     for (const Step *step = steps_, *end = steps_ + program_.steps; step != end; ++step) {
+      prefetch();
       char* out = slots_[step->out];
       const char* a = slots_[step->a];
       const int64_t count = rows * step->per_row, extra = step->extra;
@@ -174,6 +203,11 @@ class Task {
   char* const space_;
   char* slots_[kMaxSlots];
   bool is_staged_[kMaxSlots];
+  struct Stream {
+    const char *next, *due;
+    int64_t share;
+  } streams_[kMaxStreams];
+  int stream_count_ = 0;
 };
 
 int run_task(const int64_t* params, void* const* buffers, int64_t task) {

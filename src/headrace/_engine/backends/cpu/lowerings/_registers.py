@@ -29,6 +29,7 @@ _COSTS |= dict.fromkeys(["erf", "erfc", "sin", "cos"], 20)
 _COSTS |= dict.fromkeys(["power", "remainder", "floor_divide", "floor_mod"], 50)
 _TASK_COST = 1 << 17  # Some ten microseconds.
 _TILE_BYTES = 24 << 10  # What all the slots of a tile may take of the first-level cache.
+_CACHED_BYTES = 4 << 20  # Prefetching less than this costs more than it gains.
 _GRANULE = 16
 
 
@@ -204,7 +205,10 @@ class RegisterProgram:
             for y, write in zip(self._outputs, writes, strict=True)
             if read.nbytes == write.nbytes
         )
-        params = [rows, tile_rows, task_rows, slot_bytes, *code]
+        prefetches = (
+            len(self._steps) > 2 and sum([x.nbytes for x in reads + writes]) > _CACHED_BYTES
+        )
+        params = [rows, tile_rows, task_rows, slot_bytes, prefetches, *code]
         b.emit("elementwise", params, reads, writes, in_place)
         for node, buffer in zip(self._outputs, writes, strict=True):
             if node in self._totals:
