@@ -119,9 +119,4 @@ void add_numeric(const char* type) {
 
 }  // namespace
 
-HEADRACE_KERNEL(scalar_set) {
-  *static_cast<int64_t*>(buffers[0]) = params[0];
-  return 0;
-}
-
 }  // namespace headrace

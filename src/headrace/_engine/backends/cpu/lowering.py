@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from headrace._engine.backends.cpu.sizes import Size, as_sizes
+from headrace._engine.backends.cpu.sizes import as_sizes
 from headrace._engine.core import dtypes
 from headrace._engine.core.dtypes import DType
 from headrace._engine.core.lookup import find_op
@@ -23,7 +23,6 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 # How often a storage's contents change: never or with a variable, at each run, or from 1 on, at
 # each iteration of the loop at that depth.
 STABLE, PER_RUN = -1, 0
-_SIZE_TYPES = (dtypes.float32, dtypes.float64, dtypes.int32, dtypes.int64)
 
 
 class Storage:
@@ -124,20 +123,11 @@ class Builder:
 
     def constant(self, array: Any, dtype: DType | None = None) -> Buffer:
         """A buffer that holds `array`, which must not change afterwards."""
-        if isinstance(array, Size) and dtype in _SIZE_TYPES:
-            return self._size(array, dtype)
         value = np.asarray(array, dtype and dtype.numpy)
         dtype = dtype or dtypes.as_dtype(value.dtype)
         buffer = self._whole("constant", value.shape, dtype, STABLE, value)
         buffer.value = value
         return buffer
-
-    def _size(self, size: Any, dtype: DType) -> Buffer:
-        wide, result = self.allocate((), dtypes.int64), self.allocate((), dtype)
-        wide.storage.level = PER_RUN  # Hoisting it would pin the size.
-        self.emit("scalar_set", [size], [], [wide])
-        self.emit(f"scalar_{dtype.name}_int64", [], [wide], [result])
-        return result
 
     def view(
         self, buffer: Buffer, shape: Sequence[int], offset: int = 0, dtype: DType | None = None

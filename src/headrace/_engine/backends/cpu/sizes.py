@@ -8,7 +8,6 @@ the trace gives its result. Whatever needs a real int, as `range` does, pins the
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -67,7 +66,8 @@ class Trace:
         return values
 
 
-def _apply(operation: _Operation, x: Any, y: Any) -> Any:
+def unpinned(operation: _Operation, x: Any, y: Any) -> Any:
+    """Apply a pure function of two ints, such as `math.gcd`, without pinning a Size."""
     for operand in (x, y):
         if isinstance(operand, Size) and operand.trace.is_open:
             return operand.trace.apply(operation, x, y)
@@ -77,7 +77,7 @@ def _apply(operation: _Operation, x: Any, y: Any) -> Any:
 def _methods(operation: _Operation, is_recorded: bool = True) -> tuple[Any, Any]:
     def apply(x: Any, y: Any) -> Any:
         if is_recorded and isinstance(x, _INTEGERS) and isinstance(y, _INTEGERS):
-            return _apply(operation, x, y)
+            return unpinned(operation, x, y)
         if not isinstance(x, _NUMBERS) or not isinstance(y, _NUMBERS):
             return NotImplemented
         return operation(*[int(each) if isinstance(each, Size) else each for each in (x, y)])
@@ -134,16 +134,6 @@ class Size:
 
 _INTEGERS = (int, Size, np.integer)
 _NUMBERS = (*_INTEGERS, float, np.floating, np.ndarray)
-
-
-def gcd(x: int, y: int) -> int:
-    """`math.gcd`, which does not pin a Size."""
-    return _apply(math.gcd, x, y)
-
-
-def lcm(x: int, y: int) -> int:
-    """`math.lcm`, which does not pin a Size."""
-    return _apply(math.lcm, x, y)
 
 
 def as_sizes(shape: Sequence[Any]) -> tuple[int, ...]:
