@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from headrace._engine.transforms.autograph.source import parameters
+from headrace._engine.transforms.autograph.syntax import children
 
 Names = frozenset[str]
 # The names that are live where each kind of jump lands. `Raise` lands in the open handlers.
@@ -25,6 +26,19 @@ def body_of(scope: Any) -> list[Any]:
     return scope.body if isinstance(scope.body, list) else [scope.body]
 
 
+def _remembered(analyse: Callable[[Any], Names]) -> Callable[[Any], Names]:
+    """Keep a result on its node, since each enclosing statement asks for it again."""
+    key = f"_known{analyse.__name__}"
+
+    def lookup(node: Any) -> Names:
+        known = vars(node)
+        if key not in known:
+            known[key] = analyse(node)
+        return known[key]
+
+    return lookup
+
+
 def own_nodes(nodes: Iterable[ast.AST]) -> Iterator[Any]:
     """All nodes of one scope: without the insides of functions, or comprehensions' targets."""
     pending = list(nodes)
@@ -34,13 +48,18 @@ def own_nodes(nodes: Iterable[ast.AST]) -> Iterator[Any]:
         if isinstance(node, ast.comprehension):
             pending += [node.iter, *node.ifs]
         elif not isinstance(node, (ast.Name, ast.Constant, *SCOPES)):
-            pending += ast.iter_child_nodes(node)
+            pending += children(node)
 
 
 def assigned(nodes: Iterable[ast.AST]) -> Names:
     """The names that may be bound or deleted."""
+    return NOTHING.union(*map(_assigned, nodes))
+
+
+@_remembered
+def _assigned(root: ast.AST) -> Names:
     names = set()
-    for node in own_nodes(nodes):
+    for node in own_nodes([root]):
         if isinstance(node, ast.Name):
             if not isinstance(node.ctx, ast.Load):
                 names.add(node.id)
@@ -58,8 +77,13 @@ def declared(nodes: Iterable[ast.AST], kind: type) -> Names:
 
 def read(*nodes: ast.AST | None) -> Names:
     """The names whose values may be used, by inner functions too."""
+    return NOTHING.union(*map(_read, filter(None, nodes)))
+
+
+@_remembered
+def _read(root: ast.AST) -> Names:
     names: set[str] = set()
-    pending = [node for node in nodes if node is not None]
+    pending = [root]
     while pending:
         node = pending.pop()
         if isinstance(node, ast.Name):
@@ -72,12 +96,12 @@ def read(*nodes: ast.AST | None) -> Names:
             pending += [node.args, *getattr(node, "decorator_list", ())]
         elif isinstance(node, _COMPREHENSIONS):
             local = assigned(each.target for each in node.generators)
-            names |= read(*ast.iter_child_nodes(node)) - local
+            names |= read(*children(node)) - local
             pending.append(node.generators[0].iter)
         else:
             if isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
                 names.add(node.target.id)
-            pending += ast.iter_child_nodes(node)
+            pending += children(node)
     return frozenset(names)
 
 

@@ -89,12 +89,12 @@ def converted_tree(source: Source) -> ast.FunctionDef | None:
     body = node.body if isinstance(node.body, list) else [ast.Return(node.body)]
     args = syntax.replaced(node.args, defaults=[], kw_defaults=[None] * len(node.args.kwonlyargs))
     function = syntax.function(getattr(node, "name", "lambda_"), args, body)
-    return ast.fix_missing_locations(ast.copy_location(function, node))
+    return ast.copy_location(function, node)
 
 
 def to_text(tree: ast.AST) -> str:
     """Converted code, for people to read."""
-    return ast.unparse(tree).replace(repr(RUNTIME), PREFIX) + "\n"
+    return ast.unparse(ast.fix_missing_locations(tree)).replace(repr(RUNTIME), PREFIX) + "\n"
 
 
 def _compiled(original: CodeType, module_globals: dict[str, Any]) -> CodeType | None:

@@ -55,6 +55,17 @@ def function(name: str, args: ast.arguments, body: list[ast.stmt]) -> ast.Functi
     return node
 
 
+def children(node: ast.AST) -> list[Any]:
+    """Like `ast.iter_child_nodes`, but quicker, and without contexts and operators."""
+    found = []
+    for value in vars(node).values():
+        if type(value) is list:
+            found += [item for item in value if isinstance(item, ast.AST)]
+        elif isinstance(value, ast.AST) and value._fields:
+            found.append(value)
+    return found
+
+
 def placed(node: Any, like: Any) -> Any:
     """Give a node, if it has no place yet, that of another in the user's file."""
     return node if hasattr(node, "lineno") else ast.copy_location(node, like)
@@ -63,5 +74,5 @@ def placed(node: Any, like: Any) -> Any:
 def replaced(node: Any, **fields: Any) -> Any:
     """A shallow copy with other fields. Parsed files are cached, so their nodes never change."""
     copy = type(node).__new__(type(node))
-    vars(copy).update(vars(node), **fields)
+    vars(copy).update({k: v for k, v in vars(node).items() if k[0] != "_"}, **fields)
     return copy
