@@ -55,9 +55,22 @@ void square_rows(const Depthwise& d, int64_t begin, int64_t end) {
           }
         }
       }
+      const float* newest[kStride];  // The rows that no earlier output row has read.
+      for (int i = 0; i < kStride; ++i)
+        newest[i] = d.input + w.at(image, y + kSize - 1 - i, x + kSize - kStride);
       for (int64_t channel = 0; channel < w.channels; channel += kWidth) {
         const int64_t c = lesser(channel, w.channels - kWidth);
         const float* filter = d.filter + c;
+        // Going across pixels defeats the processor's prefetcher, so fetch the next ones in order.
+        const int64_t ahead = (w.channels + channel) * kPixels;
+        HEADRACE_UNROLL
+        for (int i = 0; i < kPixels * kWidth; i += 16) {
+          __builtin_prefetch(d.out + outputs[0] + ahead + i, 1);
+          HEADRACE_UNROLL
+          for (int j = 0; j < kStride * kStride; ++j) {
+            __builtin_prefetch(newest[j / kStride] + (ahead + i) * kStride + j % kStride * 16);
+          }
+        }
         Floats sums[kPixels][1] = {};
 #pragma GCC unroll 1
         for (int ky = 0; ky < kSize; ++ky) {

@@ -83,9 +83,10 @@ void run_dot_products(const Product& p, Axis base, Range rows, Range columns, Ra
   }
 }
 
-// Runs strips over some rows, with the block of b that `s` describes.
+// Runs strips over some rows, with the block of b that `s` describes. `next_b` is the packed
+// block that follows, if any: weights come from main memory.
 void run_rows(const Product& p, Strip& s, const float* a, Range rows, const int64_t* a_steps,
-              bool pack_a) {
+              bool pack_a, const float* next_b) {
   int64_t a_rows[kRowBlock], c_rows[kRowBlock], packed_steps[kMaxDepthBlock];
   const int64_t strip_stride = round_up(s.depth * kTileRows, 32) + 48;  // An odd number of lines.
   float* packed = nullptr;
@@ -94,7 +95,13 @@ void run_rows(const Product& p, Strip& s, const float* a, Range rows, const int6
     for (int64_t k = 0; k < s.depth; ++k) packed_steps[k] = k * kTileRows;
   }
   s.a_steps = pack_a ? packed_steps : a_steps;
-  const float* const ahead_end = s.ahead + s.depth * kPanel;
+  // The first strips share the work of fetching the next block of b. The rest fetch rows of a.
+  const int64_t b_bytes = s.depth * kPanel * sizeof(float), panels = ceil_div(s.columns, kPanel);
+  const int64_t b_step = 2 * kPanel * sizeof(float) / lesser(rows.size() / kTileRows + 1, 16);
+  int64_t fetched = next_b ? 0 : b_bytes;
+  const int64_t row_stride = p.rows.inner().a;
+  const bool fetches_a = !pack_a && p.depth.count == 1 && row_stride == s.depth;
+  const int64_t a_step = fetches_a ? ceil_div(2 * kTileRows * sizeof(float), panels) : 0;
   for (int64_t first = rows.begin; first < rows.end; first += kRowBlock) {
     const int64_t count = lesser(kRowBlock, rows.end - first);
     list_offsets(p.rows, {first, first + count}, a_rows, &Axis::c, c_rows);
@@ -109,10 +116,15 @@ void run_rows(const Product& p, Strip& s, const float* a, Range rows, const int6
         s.a[r] = pack_a ? packed + i / kTileRows * strip_stride + r : a + a_rows[i + r];
       }
       s.c_rows = c_rows + i;
+      if (fetched < b_bytes) {
+        s.ahead = next_b + fetched / sizeof(float), s.ahead_stride = s.panel_stride;
+        s.ahead_step = b_step, fetched += b_step * (s.depth / 2);
+      } else {
+        s.ahead = s.a[0] + (fetches_a ? 2 * kTileRows * row_stride : 0);
+        s.ahead_step = a_step, s.ahead_stride = a_step * s.depth / (2 * sizeof(float));
+      }
       s.unpacked ? multiply_strip_and_pack(s) : multiply_strip(s, height);
       s.unpacked = nullptr;
-      s.ahead += s.ahead_step * (s.depth / 2) / static_cast<int64_t>(sizeof(float));
-      if (s.ahead >= ahead_end) s.ahead = s.b, s.ahead_step = 0;
     }
   }
 }
@@ -180,20 +192,15 @@ void run_blocks(const Product& p, Range batches, Range rows, Range columns, Rang
           }
           s.b = packed;
         }
-        s.ahead = s.b, s.ahead_step = 0;
-        if (p.packed) {
-          // Weights come from main memory: the strips share the work of fetching the next block.
-          if (block + 1 < blocks) {
-            s.ahead += s.depth * kPanel;
-          } else if (j + s.columns < columns.end) {
-            s.ahead = p.b + base.b + (j + s.columns) * all_depth + depth.begin * kPanel;
-          } else if (batch + 1 < batches.end) {
-            s.ahead = p.b + p.batch.locate(batch + 1).b + columns.begin * all_depth;
-          }
-          const int64_t strips = lesser(ceil_div(rows.size(), kTileRows), 16);
-          if (s.ahead != s.b) s.ahead_step = round_up(ceil_div(2 * kPanel * 4, strips), 4);
+        const float* next_b = nullptr;
+        if (p.packed && block + 1 < blocks) {
+          next_b = s.b + s.depth * kPanel;
+        } else if (p.packed && j + s.columns < columns.end) {
+          next_b = p.b + base.b + (j + s.columns) * all_depth + depth.begin * kPanel;
+        } else if (p.packed && batch + 1 < batches.end) {
+          next_b = p.b + p.batch.locate(batch + 1).b + columns.begin * all_depth;
         }
-        run_rows(p, s, p.a + base.a, rows, a_steps, a_is_strided && s.columns > 2 * kPanel);
+        run_rows(p, s, p.a + base.a, rows, a_steps, a_is_strided && s.columns > 2 * kPanel, next_b);
       }
     }
   }

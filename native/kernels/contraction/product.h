@@ -81,8 +81,10 @@ struct Strip {
   const int64_t* c_rows;
   bool accumulate;
   Epilogue epilogue;
-  const float* ahead;  // Packed panels that a later block needs, to prefetch meanwhile.
-  int64_t ahead_step;  // In bytes, for every two steps of depth.
+  // What to prefetch meanwhile: a run of memory for each panel, at `ahead_step` bytes for every two
+  // steps of depth.
+  const float* ahead;
+  int64_t ahead_stride, ahead_step;
 };
 
 void multiply_strip(const Strip& strip, int64_t rows);

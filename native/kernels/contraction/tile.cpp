@@ -9,10 +9,10 @@ template <int R, int V, bool kWhole, bool kPacks = false>
 HEADRACE_INLINE void tile(const Strip& s, int64_t column, int64_t last) {
   const int64_t panel_stride = s.panel_stride, ahead_step = s.ahead_step;
   const int64_t b_step = kPacks ? s.unpacked_step : s.b_step;
-  const int64_t start = static_cast<uint64_t>(column) / kPanel * panel_stride;
+  const int64_t panel = static_cast<uint64_t>(column) / kPanel, start = panel * panel_stride;
   const float* b = kPacks ? s.unpacked + column : s.b + start;
   float* packed = const_cast<float*>(s.b) + start;
-  const char* ahead = reinterpret_cast<const char*>(s.ahead + start);
+  const char* ahead = reinterpret_cast<const char*>(s.ahead + panel * s.ahead_stride);
   const float* a[R];
   Floats sums[R][V];
   HEADRACE_UNROLL

@@ -126,7 +126,7 @@ def _phases(windows: Windows, axis: int) -> list[_Phase]:
             period * dilation // stride,
         )
         outputs = range(first, first - len(taps) * step, -step)
-        phases.append(_Phase(start, len(range(start, size, stride)), taps, outputs))
+        phases.append(_Phase(start, -((start - size) // stride), taps, outputs))
     return phases
 
 

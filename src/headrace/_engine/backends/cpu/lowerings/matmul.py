@@ -78,7 +78,8 @@ def _two_operands(
     if not are_native(x, y):
         return None
     try:
-        sizes = label_sizes(attrs["equation"], (x.shape, y.shape))
+        # Past its cache, which must not keep sizes that are being traced.
+        sizes = label_sizes.__wrapped__(attrs["equation"], (x.shape, y.shape))
         (left, right), output, _ = spell_out(attrs["equation"], (len(x.shape), len(y.shape)))
     except ValueError:
         return None
