@@ -38,7 +38,9 @@ def nested_branches(tf):
     x, flag, count, feeds = inputs(tf, 3)
 
     def inner():
-        return tf.cond(count > 2, lambda: tf.sin(x) * x, lambda: tf.cond(flag, lambda: -x, lambda: x))
+        return tf.cond(
+            count > 2, lambda: tf.sin(x) * x, lambda: tf.cond(flag, lambda: -x, lambda: x)
+        )
 
     y = tf.cond(flag, inner, lambda: tf.exp(x))
     return with_gradient(tf, tf.cond(flag, lambda: y * x, lambda: y + 1), x, feeds)
@@ -67,7 +69,9 @@ def branch_in_loop(tf):
     x, flag, count, feeds = inputs(tf, 3)
 
     def step(i, y):
-        y = tf.cond(i % 2 < 1, lambda: tf.tanh(y) * x, lambda: tf.cond(flag, lambda: y * y, lambda: x))
+        y = tf.cond(
+            i % 2 < 1, lambda: tf.tanh(y) * x, lambda: tf.cond(flag, lambda: y * y, lambda: x)
+        )
         return i + 1, y
 
     return with_gradient(tf, tf.while_loop(lambda i, _: i < count, step, (0, x))[1], x, feeds)

@@ -11,6 +11,7 @@ import numpy as np
 from headrace._engine.core import dtypes, nest
 from headrace._engine.core.composite import CompositeTensor
 from headrace._engine.core.convert import string_array
+from headrace._engine.core.file_access import note_passed
 from headrace._engine.core.function import Function
 from headrace._engine.core.graph import Graph, Operation, default_sessions, get_default_graph
 from headrace._engine.core.resources import ResourceStore
@@ -109,6 +110,7 @@ class Session:
         arrays = [
             _fed_array(t, value) for t, (_, value) in zip(function.inputs, feeds, strict=True)
         ]
+        note_passed(array for tensor, array in feeds.values() if tensor.dtype is dtypes.string)
         outer, state.store = state.store, self._store
         try:
             results = [value.copy() if value.ndim else value[()] for value in function.run(arrays)]

@@ -6,17 +6,23 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from headrace._engine.core import dtypes, errors
+from headrace._engine.core import dtypes, errors, nest
 from headrace._engine.core.convert import convert_to_tensor
 from headrace._engine.core.dtypes import DType
-from headrace._engine.core.function import FuncGraph, Function
+from headrace._engine.core.function import Function
 from headrace._engine.core.op_call import CUSTOM_GRADIENT, OpCall
 from headrace._engine.core.replay import replay
 from headrace._engine.core.shape import SCALAR, UNKNOWN, TensorShape
 from headrace._engine.core.signature import Attrs
 from headrace._engine.core.tensor import Contents, TensorSpec
 from headrace._engine.formats.attr_values import read_attr
-from headrace._engine.formats.node_import import Edge, NodeImporter, expect_dtype, parse_edge
+from headrace._engine.formats.node_import import (
+    Edge,
+    LibraryGraph,
+    NodeImporter,
+    expect_dtype,
+    parse_edge,
+)
 from headrace._engine.transforms import legacy
 from headrace._engine.transforms.legacy.flow import MAX_NESTING
 
@@ -45,8 +51,9 @@ class FunctionLibrary:
         self.registered_gradients = {
             each.registered_op_type: each.gradient_func for each in proto.registered_gradients
         }
-        # The tensors that such a function captures, if it does: a SavedModel's loader knows them.
-        self.captures_of: Callable[[str], list[Any]] = lambda function_name: []
+        # Calls such a function. A SavedModel's loader replaces this, since it knows the captures.
+        self.call_gradient: Callable[[str, list[Any]], Any] = self._call_gradient
+        self.shared_suffix = ""  # Goes on the names of resources, to keep them from other users.
         self._gradients = {each.function_name: each.gradient_func for each in proto.gradient}
         self._loaded: dict[Any, LoadedFunction] = {}
         self._loading: list[str] = []
@@ -91,8 +98,7 @@ class FunctionLibrary:
 
     def _read(self, definition: Any, values: Mapping[str, Any]) -> LoadedFunction:
         signature, name = definition.signature, definition.signature.name
-        graph = FuncGraph(name)
-        graph.outer_graph = None
+        graph = LibraryGraph(name)
         given: dict[Edge, Any] = {}
         for index, arg in enumerate(signature.input_arg):
             spec = _argument_spec(definition, index, _dtype_of(arg, values))
@@ -144,6 +150,11 @@ class FunctionLibrary:
             return {}
         return {"_gradient_op_type": override}
 
+    def _call_gradient(self, name: str, upstream: list[Any]) -> Any:
+        if len(self[name].inputs) != len(upstream):
+            raise LookupError(f"The gradient {name!r} needs tensors that only a SavedModel names.")
+        return replay(self[name], upstream)
+
     def _rule(self, name: str, takes_inputs: bool) -> Callable[..., Any]:
         def gradient(call: OpCall, *upstream: Any) -> list[Any]:
             from headrace._engine.transforms.backprop import zero_gradient
@@ -153,10 +164,7 @@ class FunctionLibrary:
             if takes_inputs:
                 return replay(self[name], [*call.inputs, *dense])
             # The op is an IdentityN of a function's results, then its arguments.
-            function, captures = self[name], self.captures_of(name)
-            if len(function.inputs) != len(dense) + len(captures):
-                raise LookupError(f"The gradient {name!r} needs tensors that were not restored.")
-            results = replay(function, [*dense, *captures])
+            results = nest.flatten(self.call_gradient(name, dense))
             return [None] * (len(call.inputs) - len(results)) + results
 
         return gradient

@@ -89,12 +89,13 @@ class LibraryWriter:
         """Write a function, and those that it calls, unless that has been done."""
         if function not in self._names:
             self._names[function] = name = _unique(name or _function_name(function), self._taken)
-            self._write(self.proto.function.add(), legacy.replayable(function), name)
+            self.write(self.proto.function.add(), legacy.replayable(function), name)
             if gradient := getattr(function, "saved_gradient", None):
                 self.proto.gradient.add(function_name=name, gradient_func=self.add(gradient()))
         return self._names[function]
 
-    def _write(self, proto: Any, function: Function, name: str) -> None:
+    def write(self, proto: Any, function: Function, name: str) -> None:
+        """Fill in an empty FunctionDef."""
         signature, nodes = proto.signature, function.nodes
         signature.name, signature.is_stateful = name, bool(function.effect)
         taken = {node.name for node in nodes}
@@ -192,17 +193,18 @@ def _make_constant(proto: Any, tensor: EagerTensor) -> None:
     write_attr(proto.attr["value"], tensor._value, str, tensor.dtype)
 
 
-def graph_def(graph: Graph, add_shapes: bool = False) -> Any:
+def graph_def(graph: Graph, add_shapes: bool = False, library: LibraryWriter | None = None) -> Any:
     """A graph as a GraphDef. The eager tensors that a function captured become constants."""
     proto, nodes = protos.GraphDef(), graph.get_operations()
     # Control edges would carry the dead tensors of a Switch to nodes that must run.
-    ordered = graph.building_function and not any(node.type in legacy.OLD_FLOW for node in nodes)
-    ordered = ordered and getattr(graph, "keeps_program_order", True)
-    library = LibraryWriter(proto.library)
+    ordered = graph.keeps_program_order and not any(node.type in legacy.OLD_FLOW for node in nodes)
+    library = library or LibraryWriter()
     _write_nodes(proto.node, nodes, _tensor_name, library.add, ordered, add_shapes)
     for outer, inner in graph.captures if isinstance(graph, FuncGraph) else ():
         if isinstance(outer, EagerTensor) and outer.dtype.is_numpy_compatible:
             _make_constant(proto.node[inner.op.index], outer)
+    if library.proto.function:
+        proto.library.CopyFrom(library.proto)
     return _finish(proto, producer_of(graph))
 
 

@@ -12,6 +12,8 @@ from headrace._engine.formats import protos
 from headrace._engine.formats.function_library import GRAPH_VERSION, FunctionLibrary
 from headrace._engine.formats.node_import import Edge, NodeImporter, output_of, parse_edge
 
+UNBOUND = "$unbound_inputs_"  # Marks an input from outside the scope that was exported.
+
 
 def as_graph_def(message: Any) -> Any:
     """Our own GraphDef for one that may come from another library's copy of the class."""
@@ -81,6 +83,7 @@ def import_into(
     unused = [
         name if port is None else f"{name}:{port}"
         for name, port in given
+        if not name.startswith(UNBOUND)
         if name not in importer.nodes
         or (port is not None and output_of(importer.nodes[name], port) is None)
     ]

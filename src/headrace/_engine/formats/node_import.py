@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from headrace._engine.core import dtypes, static
 from headrace._engine.core.dtypes import DType
-from headrace._engine.core.function import Function
+from headrace._engine.core.function import FuncGraph, Function
 from headrace._engine.core.graph import Graph, Operation, public_attr
 from headrace._engine.core.lookup import find_op, raw
 from headrace._engine.core.origin import Origin
@@ -17,6 +17,7 @@ from headrace._engine.core.signature import Attrs
 from headrace._engine.core.tensor import SymbolicTensor
 from headrace._engine.formats.attr_values import read_attr
 from headrace._engine.transforms.legacy.missing import MissingOp
+from headrace._engine.transforms.legacy.variables import ANONYMOUS
 
 if TYPE_CHECKING:
     from headrace._engine.formats.function_library import FunctionLibrary
@@ -27,8 +28,17 @@ Edge = tuple[str, Any]
 _REFUSALS = (TypeError, ValueError, NotImplementedError)
 _MAX_OUTPUTS = 2**20
 _MAX_UNKNOWN_OUTPUTS = 2**13
+_NAMED_BY_NODE = ("Variable", "VariableV2", "VarHandleOp")
 _BACK_EDGES = ("NextIteration", "RefNextIteration")
 _LAST_WITHOUT_UNKNOWN_SHAPES = 21  # Until this producer, an empty shape meant "unknown".
+
+
+class LibraryGraph(FuncGraph):
+    """The graph of a function from a file."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.outer_graph = None
 
 
 class ImportedOperation(Operation):
@@ -278,10 +288,10 @@ class NodeImporter:
                 if attr is not None:
                     raise ValueError(f"attribute {key!r}: {str(error).rstrip('.')}.") from None
         attrs = op.signature.complete_attrs(attrs)
-        self._adapt(op.name, attrs, extra)
+        self._adapt(op.name, node_def.name, attrs, extra)
         return attrs, extra
 
-    def _adapt(self, op_type: str, attrs: Attrs, extra: Attrs) -> None:
+    def _adapt(self, op_type: str, name: str, attrs: Attrs, extra: Attrs) -> None:
         """Settle the attributes whose meaning depends on the file that they are in."""
         is_old = self.library.producer <= _LAST_WITHOUT_UNKNOWN_SHAPES
         if op_type == "Variable" or (is_old and op_type == "Placeholder"):
@@ -293,6 +303,11 @@ class NodeImporter:
             attrs["frame_name"] = self._frames[frame]
         elif op_type == "Const" and attrs["value"].dtype != attrs["dtype"].numpy:
             raise ValueError(f"its value is {attrs['value'].dtype}, not {attrs['dtype'].name}.")
+        if self.library.shared_suffix and attrs.get("shared_name", ANONYMOUS) != ANONYMOUS:
+            # Without a shared name a resource belongs to its node, which in a function is copied.
+            is_named = op_type in _NAMED_BY_NODE or attrs.get("use_node_name_sharing")
+            if attrs["shared_name"] or is_named or not isinstance(self.graph, LibraryGraph):
+                attrs["shared_name"] = (attrs["shared_name"] or name) + self.library.shared_suffix
         if extra or "f" in attrs:
             attrs |= self.library.gradient_attrs(extra.pop("_gradient_op_type", None), attrs)
 

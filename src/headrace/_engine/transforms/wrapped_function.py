@@ -89,7 +89,7 @@ class WrappedFunction(ConcreteFunction):
         feeds = [tensor for tensor in feeds if id(tensor) not in captured]
         fetches = nest.map_structure(self._fetched, fetches, expand_composites=True)
         specs = tuple(TensorSpec.from_tensor(tensor) for tensor in feeds), {}
-        return WrappedFunction(graph, name or "pruned", feeds, fetches, input_signature or specs)
+        return type(self)(graph, name or "pruned", feeds, fetches, input_signature or specs)
 
     def _fetched(self, fetch: Any) -> Any:
         if hasattr(fetch, "_should_act_as_resource_variable"):

@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from headrace._engine.core import errors
+from headrace._engine.core.convert import convert_to_tensor
 from headrace._engine.core.function import Function
 from headrace._engine.core.graph import Operation
 from headrace._engine.core.lookup import raw
-from headrace._engine.core.convert import convert_to_tensor
 from headrace._engine.core.replay import replay
 from headrace._engine.core.shape import TensorShape
 from headrace._engine.core.signature import Attrs

@@ -10,7 +10,7 @@ from headrace._engine.core.registry import OpDef
 from headrace._engine.core.tensor import SymbolicTensor
 
 VARIABLES = frozenset({"Variable", "VariableV2", "TemporaryVariable"})
-_ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"  # The shared name that means "not shared".
+ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"  # The shared name that means "not shared".
 _RESOURCE_FORMS = {
     "Assign": "AssignVariableOp",
     "AssignAdd": "AssignAddVariableOp",
@@ -53,7 +53,7 @@ def add_handle(graph: Graph, variable: Operation, name: str) -> SymbolicTensor:
         "dtype": given["dtype"],
         "shape": given["shape"],
         "container": given.get("container", ""),
-        "shared_name": given.get("shared_name", _ANONYMOUS) or variable.origin.name,
+        "shared_name": given.get("shared_name", ANONYMOUS) or variable.origin.name,
     }
     return graph.add_node(raw.VarHandleOp, (), attrs, name, variable.origin).outputs[0]
 

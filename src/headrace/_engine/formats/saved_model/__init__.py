@@ -1,0 +1,1 @@
+"""SavedModels: a folder with graphs, a checkpoint and assets."""

@@ -1,0 +1,5 @@
+"""Saving and loading whole models."""
+
+from headrace import _lazy
+
+__getattr__, __dir__ = _lazy.exports(__name__)
