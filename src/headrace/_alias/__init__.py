@@ -108,6 +108,7 @@ def alias_tensorflow(tf1: bool = False) -> None:
     if "tensorflow" in sys.modules:
         raise RuntimeError("TensorFlow is already imported. Call alias_tensorflow() before that.")
     sys.meta_path.insert(0, _Finder(tf1))
+    sys.path.append(SHIM_FOLDER)  # A spawned worker takes over its parent's sys.path.
     paths = os.environ.get("PYTHONPATH", "").split(os.pathsep)
     os.environ["PYTHONPATH"] = os.pathsep.join(dict.fromkeys(filter(None, [SHIM_FOLDER, *paths])))
     os.environ[TF1_VARIABLE] = "1" if tf1 else ""

@@ -32,7 +32,12 @@ def callbacks(tf):
         tape.watch(x)
         y = tf.py_function(lambda a, n: a * a * float(n), [x, 3], tf.float32)
     pair = tf.numpy_function(lambda a: (a.sum(), np.int64(len(a))), [x], [tf.float32, tf.int64])
-    text = tf.numpy_function(lambda s: s + b"!", [tf.constant("hi")], tf.string, stateful=False)
+    text = tf.numpy_function(
+        lambda s: np.array([s.item() if hasattr(s, "item") else s], object),
+        [tf.constant("hi")],
+        tf.string,
+        stateful=False,
+    )
     return y, tape.gradient(y, x), pair, text
 
 

@@ -73,6 +73,7 @@ def index_tensor(tensor: Any, key: Any) -> Any:
         (mask,) = raw.Where.convert_inputs((key,), {})
         if mask.shape.rank is not None:
             tensor.shape[: mask.shape.rank].assert_is_compatible_with(mask.shape)
+        tensor = raw.Reshape(tensor, raw.Shape(tensor))  # This makes the gradient dense.
         return raw.GatherNd(tensor, raw.Where(mask), name="boolean_mask")
     vectors, masks = slice_arguments(key)
     return raw.StridedSlice(tensor, *vectors, name="strided_slice", **masks)

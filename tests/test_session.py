@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+
+import headrace as tf
+
+v1 = tf.compat.v1
+
+
+@pytest.fixture
+def session():
+    with tf.Graph().as_default(), v1.Session() as opened:
+        yield opened
+
+
+def test_fetches_keep_their_nesting_and_any_tensor_can_be_fed(session):
+    x = v1.placeholder(tf.float32, [None], "x")
+    two = tf.constant(2.0)
+    y = tf.identity(x * (two + 1.0), "y")
+    for _ in range(4):
+        result = session.run({"y": ["y:0"], "op": tf.no_op()}, {"x:0": [1.0]})
+        assert result == {"y": [[3]], "op": None}
+        assert session.run(y, {x: [1.0], two: 4.0}) == [5]
+    assert session.make_callable(y, [x])([2.0]) == [6]
+
+
+def test_only_what_is_needed_runs(session):
+    counter = tf.Variable(0)
+    increment = counter.assign_add(1)
+    with tf.control_dependencies([increment]):
+        after = tf.identity(counter)
+    called = tf.function(lambda: counter.assign_add(10) * 0 + 1)()
+    session.run(counter.initializer)
+    assert [session.run(x) for x in (counter, after, called, counter)] == [0, 1, 1, 11]
+
+
+def test_sessions_do_not_share_variables(session):
+    v = tf.Variable(1.0)
+    session.run(v.initializer)
+    with pytest.raises(tf.errors.FailedPreconditionError, match="uninitialized"):
+        v1.Session().run(v)
+    assert v1.Session().run(v1.report_uninitialized_variables()).tolist() == [b"Variable"]
+
+
+def test_fed_and_fetched_arrays_are_not_shared(session):
+    v, value = tf.Variable([0.0]), np.ones(1, np.float32)
+    v.load(value)
+    value[0] = session.run(v)[0] = 9
+    assert session.run(v) == [1]
+
+
+def test_mistakes(session):
+    x = tf.raw_ops.PlaceholderV2(dtype=tf.float32, shape=[2], name="input")
+    with pytest.raises(tf.errors.InvalidArgumentError, match="must feed.*'input'"):
+        session.run(x + 1)
+    with pytest.raises(ValueError, match=r"shape \(3,\)"):
+        session.run(x, {x: [1, 2, 3]})
+    with pytest.raises(ValueError, match="Did you mean 'input'"):
+        session.run("inputs:0")
+    session.graph.finalize()
+    with pytest.raises(RuntimeError, match="finalized"):
+        tf.constant(1)
+
+
+def test_variable_scopes_share_by_name(session):
+    def layer():
+        with v1.variable_scope(None, "dense"):
+            return v1.get_variable("w", [2], regularizer=tf.nn.l2_loss)
+
+    with v1.variable_scope("net", initializer=tf.ones_initializer()) as scope:
+        made = [layer(), layer()]
+    with v1.variable_scope(scope, reuse=True):
+        assert layer() is made[0]
+        with pytest.raises(ValueError, match="does not exist"):
+            v1.get_variable("other", [1])
+    with pytest.raises(ValueError, match="already exists"), v1.variable_scope("net"):
+        layer()
+    template = v1.make_template("shared", layer)
+    assert template() is template()
+    assert [v.name for v in v1.trainable_variables()] == [
+        "net/dense/w:0",
+        "net/dense_1/w:0",
+        "shared/dense/w:0",
+    ]
+    session.run(v1.global_variables_initializer())
+    assert session.run(v1.losses.get_regularization_loss("net")) == 2
