@@ -41,7 +41,7 @@ def approx_max_k(
     aggregate_to_topk: bool = True,
     name: str | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """The `k` largest values along an axis, and their indices. They are exact, so meet any recall."""
+    """The `k` largest values along an axis, and their indices. They are always exact."""
     with op_scope(name, "approx_max_k"):
         return _best_along(operand, k, reduction_dimension, largest=True)
 
@@ -55,7 +55,7 @@ def approx_min_k(
     aggregate_to_topk: bool = True,
     name: str | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """The `k` smallest values along an axis, and their indices. They are exact, so meet any recall."""
+    """The `k` smallest values along an axis, and their indices. They are always exact."""
     with op_scope(name, "approx_min_k"):
         return _best_along(operand, k, reduction_dimension, largest=False)
 
