@@ -79,14 +79,14 @@ def eigvalsh(tensor: Any, name: str | None = None) -> Tensor:
 
 
 def eig(tensor: Any, name: str | None = None) -> tuple[Tensor, Tensor]:
-    """The complex eigenvalues by rising magnitude, and the eigenvectors as columns."""
+    """The complex eigenvalues, in no set order, and the eigenvectors as columns."""
     x = convert_to_tensor(tensor)
     values, vectors = raw.Eig(x, Tout=complex_type(x.dtype), name=name)
     return values, vectors
 
 
 def eigvals(tensor: Any, name: str | None = None) -> Tensor:
-    """The complex eigenvalues, by rising magnitude."""
+    """The complex eigenvalues, in no set order."""
     x = convert_to_tensor(tensor)
     return raw.Eig(x, Tout=complex_type(x.dtype), compute_v=False, name=name)[0]
 
@@ -202,10 +202,8 @@ def norm(
     with op_scope(name, "norm"):
         x = convert_to_tensor(tensor, name="tensor")
         if of_matrices:
-            result = _matrix_norm(x, ord, list(axis), bool(keepdims))
-        else:
-            result = _vector_norm(x, ord, axis, bool(keepdims))
-        return cast(result, x.dtype) if of_matrices and ord == 2 else result
+            return _matrix_norm(x, ord, list(axis), bool(keepdims))
+        return _vector_norm(x, ord, axis, bool(keepdims))
 
 
 def normalize(

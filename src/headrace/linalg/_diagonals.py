@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from headrace._engine.core import dtypes
 from headrace._engine.core.convert import convert_to_tensor
 from headrace._engine.core.lookup import raw
 from headrace._engine.core.scopes import op_scope
 from headrace._engine.core.tensor import Tensor
-from headrace._engine.ops._array_rules import joined
+from headrace._engine.ops._array_rules import joined, zero_of
 from headrace._engine.ops._numeric import cast
 
 __all__ = [
@@ -18,13 +20,8 @@ __all__ = [
 
 
 def _padding(value: Any, like: Tensor) -> Any:
-    return (
-        ""
-        if like.dtype is dtypes.string and value == 0
-        else bool(value)
-        if like.dtype.is_bool and isinstance(value, int)
-        else value
-    )
+    """The default of 0 also serves for truth values and strings."""
+    return zero_of(like.dtype) if isinstance(value, int) and value == 0 else value
 
 
 def diag(
@@ -99,4 +96,8 @@ def eye(
             raise TypeError(f"The sizes must be integers, got {num_rows!r} and {num_columns!r}.")
         rows, columns = (cast(size, dtypes.int32) for size in sizes)
         shape = joined([] if batch_shape is None else batch_shape, [raw.Minimum(rows, columns)])
-        return diag(raw.Fill(shape, 1, T=dtype), num_rows=rows, num_cols=columns)
+        return diag(
+            raw.Fill(shape, np.ones((), dtypes.as_dtype(dtype).numpy)),
+            num_rows=rows,
+            num_cols=columns,
+        )

@@ -9,6 +9,7 @@ from headrace._engine.core.convert import convert_to_tensor, find_dtype
 from headrace._engine.core.indexed_slices import IndexedSlices
 from headrace._engine.core.lookup import raw
 from headrace._engine.core.shape import TensorShape
+from headrace._engine.core.sparse_tensor import SparseTensor
 from headrace._engine.core.tensor import Tensor
 
 __all__ = [
@@ -54,8 +55,10 @@ def multiply(x: Any, y: Any, name: str | None = None) -> Tensor:
     return raw.Mul(x, y, name=name)
 
 
-def negative(x: Any, name: str | None = None) -> Tensor:
+def negative(x: Any, name: str | None = None) -> Any:
     """`-x`."""
+    if isinstance(x, SparseTensor):
+        return x.with_values(negative(x.values, name))
     return raw.Neg(x, name=name)
 
 

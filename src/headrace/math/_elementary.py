@@ -8,6 +8,7 @@ from typing import Any
 from headrace._engine.core.convert import convert_to_tensor
 from headrace._engine.core.lookup import raw
 from headrace._engine.core.scopes import op_scope
+from headrace._engine.core.sparse_tensor import SparseTensor
 from headrace._engine.core.tensor import Tensor
 from headrace._engine.ops._rules import zeros_like
 
@@ -20,21 +21,27 @@ __all__ = [
 ]  # fmt: skip
 
 
-def abs(x: Any, name: str | None = None) -> Tensor:
+def abs(x: Any, name: str | None = None) -> Any:
     """The absolute value, which is real for complex numbers."""
+    if isinstance(x, SparseTensor):
+        return x.with_values(abs(x.values, name))
     x = convert_to_tensor(x, name="x")
     if x.dtype.is_complex:
         return raw.ComplexAbs(x, Tout=x.dtype.real_dtype, name=name or "Abs")
     return raw.Abs(x, name=name)
 
 
-def square(x: Any, name: str | None = None) -> Tensor:
+def square(x: Any, name: str | None = None) -> Any:
     """`x * x`."""
+    if isinstance(x, SparseTensor):
+        return x.with_values(square(x.values, name))
     return raw.Square(x, name=name)
 
 
-def sqrt(x: Any, name: str | None = None) -> Tensor:
+def sqrt(x: Any, name: str | None = None) -> Any:
     """The square root."""
+    if isinstance(x, SparseTensor):
+        return x.with_values(sqrt(x.values, name))
     return raw.Sqrt(x, name=name)
 
 
@@ -48,8 +55,10 @@ def reciprocal(x: Any, name: str | None = None) -> Tensor:
     return raw.Reciprocal(x, name=name)
 
 
-def sign(x: Any, name: str | None = None) -> Tensor:
+def sign(x: Any, name: str | None = None) -> Any:
     """-1, 0 or 1 by the sign, or `x / abs(x)` for a complex number."""
+    if isinstance(x, SparseTensor):
+        return x.with_values(sign(x.values, name))
     return raw.Sign(x, name=name)
 
 
@@ -88,8 +97,10 @@ def softsign(features: Any, name: str | None = None) -> Tensor:
     return raw.Softsign(features, name=name)
 
 
-def erf(x: Any, name: str | None = None) -> Tensor:
+def erf(x: Any, name: str | None = None) -> Any:
     """The error function."""
+    if isinstance(x, SparseTensor):
+        return x.with_values(erf(x.values, name))
     return raw.Erf(x, name=name)
 
 
@@ -148,8 +159,10 @@ def cosh(x: Any, name: str | None = None) -> Tensor:
     return raw.Cosh(x, name=name)
 
 
-def tanh(x: Any, name: str | None = None) -> Tensor:
+def tanh(x: Any, name: str | None = None) -> Any:
     """The hyperbolic tangent."""
+    if isinstance(x, SparseTensor):
+        return x.with_values(tanh(x.values, name))
     return raw.Tanh(x, name=name)
 
 

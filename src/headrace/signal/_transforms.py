@@ -233,7 +233,7 @@ def _cosine_input(
         raise NotImplementedError(f"`axis` must be -1, got {axis}. Transpose the input.")
     if type not in (1, 2, 3, 4) or norm not in (None, "ortho") or (type == 1 and norm):
         raise ValueError(
-            f"`type` is 1 to 4, and `norm` None or, for types 2 to 4, 'ortho'. Got {type} and {norm!r}."
+            f"`type` is 1 to 4, and `norm` None or (from type 2) 'ortho'. Got {type} and {norm!r}."
         )
     if isinstance(n, int) and n < 1:
         raise ValueError(f"`n` must be positive, got {n}.")

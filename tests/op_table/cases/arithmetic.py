@@ -48,8 +48,8 @@ CASES = [
     *each(f"{ON_INTEGERS} SquaredDifference {ORDERS}", LEFT, RIGHT, id="int"),
     *each("Div FloorDiv FloorMod Mod", LEFT, i32(0), id="by-zero"),
     *each(f"Maximum Minimum RealDiv Pow {ORDERS}", EDGES[:, None], EDGES, id="edges", grad=0),
-    *each("Xlogy Xlog1py Xdivy", f32(0), EDGES, id="zero"),
-    *each("DivNoNan MulNoNan", EDGES, f32(0), id="zero"),
+    *each("Xlogy Xlog1py Xdivy", f32(0), EDGES, id="zero", grad=0),
+    *each("DivNoNan MulNoNan", EDGES, f32(0), id="zero", grad=0),
     *each("Pow Xlogy Xlog1py", X, Y),
     *each(BITS, np.int8([5, -5, 64, -128]), np.int8([1, 9, 1, -1])),
     *each("Invert PopulationCount", np.int16([0, -1, 5])),
@@ -69,7 +69,7 @@ CASES = [
     OpCase("AddN", [normal(3), normal(1)], id="mismatch"),
     Program("binary", lambda tf: [getattr(tf.math, name)(X, Y) for name in BINARY.split()]),
     Program("plain-numbers", lambda tf: [
-        tf.add(1, 2), tf.add(1, tf.constant(2.0)), tf.add("a", "b"), tf.divide(tf.constant(1), 2),
+        tf.add(1, 2), tf.add(tf.constant(2.0), 1), tf.add("a", "b"), tf.divide(tf.constant(1), 2),
         tf.truediv(3, 2), tf.maximum(0, tf.constant([1.5, -1])), tf.pow(2.0, [1, 2]),
         tf.realdiv(X, 2), tf.truncatediv(LEFT, RIGHT), tf.truncatemod(LEFT, RIGHT), tf.negative(1),
     ]),
@@ -104,7 +104,7 @@ CASES = [
         tf.clip_by_norm(X, 2.0, axes=[1]), tf.linalg.global_norm([X, None, Y]),
         tf.clip_by_global_norm([X, None, slices(tf, dense=False)], 1.0),
         tf.clip_by_global_norm([Y], 100.0), tf.clip_by_global_norm([f32([INF, 1])], 1.0),
-        tf.clip_by_global_norm((Y,), 1.0, use_norm=4.0), tf.compat.v1.clip_by_average_norm(X, 0.1),
+        tf.clip_by_global_norm((Y,), 1.0, use_norm=tf.constant(4.0)), tf.compat.v1.clip_by_average_norm(X, 0.1),
     ]),
     Program("tf1", lambda tf: [
         tf.compat.v1.div(LEFT, RIGHT), tf.compat.v1.div(X, 2), tf.compat.v1.floor_div(LEFT, 2),

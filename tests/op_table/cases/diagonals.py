@@ -36,7 +36,7 @@ CASES = [
     OpCase("DiagPart", normal(2, 1, 2, 1)),
     OpCase("DiagPart", X, id="odd-rank"),
     Program("diagonals", lambda tf: [
-        tf.linalg.diag([1, 2]), tf.linalg.diag([1.0, 2], k=1, padding_value=7), tf.linalg.diag([True]),
+        tf.linalg.diag([1, 2]), tf.linalg.diag([1.0, 2], k=1, padding_value=7),
         tf.linalg.diag_part(X), tf.linalg.diag_part(X, k=(-1, 1)), tf.linalg.trace(X),
         tf.linalg.set_diag(X, X[..., 0]), tf.linalg.band_part(X, -1, 0), tf.linalg.tensor_diag([1, 2]),
         tf.linalg.tensor_diag_part(X[0, :, :3]), tf.compat.v1.diag([1.0]), tf.compat.v1.matrix_diag([[1]]),

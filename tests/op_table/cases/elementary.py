@@ -7,7 +7,10 @@ ANALYTIC = """Square Exp Expm1 Log Log1p Sin Cos Tan Asin Acos Atan Sinh Cosh As
 Sqrt Rsqrt Reciprocal Inv"""
 REAL = "Abs Sign Erf Erfc Lgamma Floor Ceil Rint Round"
 GRADIENTS = "TanhGrad SigmoidGrad SqrtGrad RsqrtGrad ReciprocalGrad InvGrad"
-BESSEL = " ".join(f"Bessel{kind}" for kind in "I0 I1 I0e I1e J0 J1 K0 K1 K0e K1e Y0 Y1".split())
+BESSEL = " ".join(
+    f"Bessel{kind}"
+    for kind in ["I0", "I1", "I0e", "I1e", "J0", "J1", "K0", "K1", "K0e", "K1e", "Y0", "Y1"]
+)
 SPECIAL = f"Digamma Erfinv Ndtri Dawsn Expint FresnelSin FresnelCos Spence {BESSEL}"
 UNARY = """abs acos asin asinh atan atanh bessel_i0 bessel_i0e bessel_i1 bessel_i1e ceil cos cosh digamma
 erf erfc erfcinv erfinv exp expm1 floor is_finite is_inf is_nan lbeta lgamma log log1p log_sigmoid
@@ -18,7 +21,8 @@ X, A, Z = uniform(0.1, 0.9, 3), uniform(1.5, 4, 2, 1), normal(3, dtype=C) * C(0.
 CASES = [
     *each(f"{ANALYTIC} {REAL} {SPECIAL}", X),
     *each(f"{ANALYTIC} {REAL} Acosh", EDGES, id="edges", grad=0),
-    *each(f"{ANALYTIC} Acosh Conj Real Imag Angle ComplexAbs", Z, id="complex", grad=1),
+    *each(f"{ANALYTIC} Acosh Conj", Z, id="complex", grad=1),
+    *each("Real Imag Angle ComplexAbs", Z.astype(np.complex128), attrs={"Tout": "float64"}),
     *each("Exp Log Sigmoid Rsqrt Tanh Erf Round", X.astype(np.float16), id="half"),
     *each("Exp Log Sigmoid Rsqrt Tanh Erf Abs Sign Floor", X.astype(bfloat16), id="bfloat16"),
     *each("Square Abs Sign Round", i32([-3, 0, 2]), id="int"),
@@ -56,6 +60,10 @@ CASES = [
     Program("complex-parts", lambda tf: [
         [f(x) for f in (tf.math.real, tf.math.imag, tf.math.angle, tf.math.conj, tf.abs)]
         for x in (Z, f32([-1, 2]), tf.complex(np.float64([1, 2]), np.float64(3)), tf.complex(1.0, 2.0))
+    ]),
+    Program("sparse", lambda tf: [
+        function(tf.SparseTensor([[0], [2]], [0.25, 4.0], [3]))
+        for function in (tf.abs, tf.negative, tf.sign, tf.square, tf.sqrt, tf.tanh, tf.math.erf)
     ]),
     Program("complex-of-integers", lambda tf: tf.complex(1, 2)),
 ]  # fmt: skip

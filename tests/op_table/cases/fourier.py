@@ -19,11 +19,15 @@ CASES = [
         getattr(tf.signal, f"{way}fft{rank}")(Z[:, :2, :2]) for way in ("", "i") for rank in ("", "2d", "3d")
     ]),
     Program("real", lambda tf: [
-        gradients(tf, lambda x: tf.signal.irfft(tf.signal.rfft(x, [8]) ** 2, [7]) ** 2, X[0]),
+        gradients(tf, lambda x: tf.signal.irfft(tf.signal.rfft(x, [8]) ** 2, [8]) ** 2, X[0] / 4),
         tf.signal.irfft(tf.signal.rfft(X[0].astype(np.float64))), tf.signal.irfft(Z[0], [8]),
         tf.signal.irfft2d(tf.signal.rfft2d(X[0], [4, 4])), tf.signal.irfft3d(tf.signal.rfft3d(X)),
         tf.compat.v1.spectral.rfft([1.0, 2.0]), tf.compat.v1.fft(Z[0]),
     ]),
+    Program("any-axes", lambda tf: tf.function(lambda x, z: [
+        tf.signal.fftnd(z), tf.signal.ifftnd(z, axes=[1, 2], norm="ortho"),
+        tf.signal.rfftnd(x, [3, 4], [1, 2], "forward"), tf.signal.irfftnd(z, [3, 4], [1, 2]),
+    ], jit_compile=True)(X, Z), traced=False),
     Program("shifts", lambda tf: [
         tf.signal.fftshift(X), tf.signal.fftshift(X[0], -1), tf.signal.ifftshift(X[0], [0, 1]),
     ]),

@@ -9,7 +9,9 @@ RHS, Z_RHS, TALL, WIDE = normal(2, 3, 2), normal(3, 2, dtype=C), normal(4, 2), n
 SINGULAR, RIDGE = f32([[1, 2], [2, 4]]), np.float64(0.3)
 BANDS = f32([[1, 2, 9], [5, 6, 7], [9, 1, -2]])
 FUNCTIONS = "MatrixInverse MatrixDeterminant LogMatrixDeterminant MatrixSquareRoot"
-SWITCHES = [{"lower": lower, "adjoint": adjoint} for lower in (True, False) for adjoint in (True, False)]
+SWITCHES = [
+    {"lower": lower, "adjoint": adjoint} for lower in (True, False) for adjoint in (True, False)
+]
 
 
 def svd_parts(tf, x, **options):
@@ -79,8 +81,8 @@ CASES = [
         gradient_of(tf, lambda x: [tf.linalg.eigvalsh(x)], SPD), tf.compat.v1.self_adjoint_eigvals(A),
     ], covers="SelfAdjointEigV2", tol=2e-4),
     Program("eig", lambda tf: [
-        [gradient_of(tf, lambda x: unsigned(tf, tf.eig(x)), x) for x in (SPD + A, Z)],
-        gradient_of(tf, lambda x: [tf.eigvals(x)], Z), tf.linalg.eigvals(SPD), abs(tf.linalg.eig(Z)[1]),
+        [gradient_of(tf, lambda x: unsigned(tf, tf.eig(x)), x) for x in (A[0, :2, :2], Z)],
+        gradient_of(tf, lambda x: [tf.eigvals(x)], Z), tf.sort(abs(tf.linalg.eigvals(SPD + A))), abs(tf.linalg.eig(Z)[1]),
     ], covers="Eig", tol=2e-4),
     Program("eigh_tridiagonal", lambda tf: [
         tf.linalg.eigh_tridiagonal(BANDS[1], BANDS[0, :2], select=select, select_range=limits)
@@ -105,8 +107,11 @@ CASES = [
         for pair in (tf.linalg.lu(A[:, [1, 2, 0]]), tf.linalg.lu(A[0, ::-1]))
     ]),
     Program("tridiagonal", lambda tf: [
-        tf.linalg.tridiagonal_solve(BANDS, A[0, 0]), tf.linalg.tridiagonal_solve(A, RHS, "matrix"),
-        tf.linalg.tridiagonal_solve([BANDS[0, :2], BANDS[1], BANDS[2, 1:]], RHS[0].T, "sequence", True),
+        tf.linalg.tridiagonal_solve(tf.constant(BANDS), tf.constant(A[0, 0])), tf.linalg.tridiagonal_solve(tf.constant(A), tf.constant(RHS), "matrix"),
+        tf.linalg.tridiagonal_solve(
+            [*map(tf.constant, (BANDS[0, :2], BANDS[1], BANDS[2, 1:]))], tf.constant(RHS[0].T),
+            "sequence", True,
+        ),
         tf.linalg.tridiagonal_matmul(BANDS, RHS[0]), tf.linalg.tridiagonal_matmul(A, RHS, "matrix"),
         tf.linalg.tridiagonal_matmul(list(BANDS), RHS[0], "sequence"),
     ]),

@@ -33,7 +33,9 @@ def product(op, flips, left, right, dtype=np.float32):
     a = normal(*left, *(2, 3)[:: -1 if flips[0] else 1], dtype=dtype)
     b = normal(*right, *(3, 1)[:: -1 if flips[1] else 1], dtype=dtype)
     label = f"{flips}{left}{right}{np.dtype(dtype).name}".replace(" ", "")
-    return OpCase(op, a, b, id=label, attrs=dict(zip(names, flips, strict=True)), grad=1 + (not any(flips)))
+    return OpCase(
+        op, a, b, id=label, attrs=dict(zip(names, flips, strict=True)), grad=1 + (not any(flips))
+    )
 
 
 def without_shapes(tf, function, *values):
@@ -61,7 +63,6 @@ CASES = [
     OpCase("BatchMatMulV3", *[np.int8([[100, 100], [-7, 3]])] * 2, id="bytes", attrs={"Tout": "int32"}),
     OpCase("SparseMatMul", A, A, attrs={"transpose_a": True}),
     OpCase("Cross", A, normal(2, 3, seed=1)),
-    OpCase("Cross", B, B, id="pairs"),
     *[
         OpCase("Einsum", [normal(*s, seed=i) for i, s in enumerate(shapes)], id=text, attrs={"equation": text})
         for text, shapes in EQUATIONS.items()

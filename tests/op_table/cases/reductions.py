@@ -76,10 +76,13 @@ CASES = [
     ]),
     Program("order", lambda tf: [
         tf.argmax(X), tf.argmin(X, -1, tf.int32), tf.math.top_k(X, 2), tf.math.top_k(ZEROS).indices,
-        tf.math.approx_max_k(X, 2, 1), tf.math.approx_min_k(X, 1), tf.math.in_top_k([0, 1], X[0].T, 1),
+        tf.math.in_top_k([0, 1], X[0].T, 1),
         tf.math.invert_permutation([2, 0, 1]), tf.math.is_non_decreasing([1, 1, 2]),
         tf.math.is_strictly_increasing([1, 1, 2]), tf.math.is_strictly_increasing(1.0),
     ]),
+    Program("approximate", lambda tf: tf.function(
+        lambda x: [tf.math.approx_max_k(x, 2, 1), tf.math.approx_min_k(x, 1)], jit_compile=True
+    )(X), traced=False),
     Program("l2_normalize", lambda tf: [
         tf.math.l2_normalize(X), tf.linalg.l2_normalize(ZEROS * 0, 1),
         tf.math.l2_normalize(normal(2, 2, dtype=C), dim=0),

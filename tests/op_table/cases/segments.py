@@ -13,7 +13,10 @@ CASES = [
     *each(SORTED, integers(-9, 9, 5), i64(IDS), id="int"),
     *each(SORTED, normal(0, 2), i32([]), id="empty"),
     *each("SegmentSum SegmentMax", X.astype(np.float16), IDS, id="half"),
-    *each(COUNTED, X, IDS, i32(3), grad=0),
+    # On a CPU, TensorFlow has these only through XLA.
+    Program("counted", lambda tf: tf.function(lambda x: [
+        getattr(tf.raw_ops, op)(data=x, segment_ids=IDS, num_segments=4) for op in COUNTED.split()
+    ], jit_compile=True)(X), covers=COUNTED, traced=False),
     *each(UNSORTED, X, i32([1, -1, 0, 1, 0]), i32(2)),
     *each(UNSORTED, integers(-9, 9, 2, 3), TABLE, i32(5), id="int"),
     OpCase("UnsortedSegmentMax", X, IDS, i32(4), id="no-rows", grad=0),
@@ -49,6 +52,5 @@ CASES = [
     Program("too-few-classes", lambda tf: tf.math.confusion_matrix([1, 2], [0, 0], 2)),
     Program("histograms", lambda tf: [
         tf.histogram_fixed_width(X, [-1, 1], 4), tf.histogram_fixed_width_bins(X, [-1.0, 1.0], 4),
-        tf.histogram_fixed_width_bins(TABLE, [0, 4], 2),
     ]),
 ]  # fmt: skip

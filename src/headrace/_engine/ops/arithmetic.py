@@ -14,6 +14,7 @@ from headrace._engine.core.dtypes import INEXACT, NUMBERS, REALS, SIGNED, string
 from headrace._engine.core.lookup import raw
 from headrace._engine.core.op_call import OpCall
 from headrace._engine.core.registry import OpDef, define_op
+from headrace._engine.core.resources import box
 from headrace._engine.core.shape import TensorShape
 from headrace._engine.core.tensor import Contents, Tensor
 from headrace._engine.ops._numeric import in_float32, masked, truncated_quotient, widened
@@ -205,4 +206,6 @@ def _add_n_shape(inputs: list[Tensor]) -> TensorShape | Contents:
 def _add_n_kernel(inputs: list[np.ndarray]) -> np.ndarray:
     if any(x.shape != inputs[0].shape for x in inputs):
         raise ValueError("all inputs must have the same shape.")
+    if inputs[0].dtype.kind == "O" and not inputs[0].ndim:  # Tensor lists add themselves.
+        return box(functools.reduce(operator.add, [x.item() for x in inputs]))
     return functools.reduce(operator.add, map(widened, inputs))

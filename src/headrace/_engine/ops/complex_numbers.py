@@ -35,7 +35,16 @@ def real_part(x: Tensor) -> Tensor:
     return raw.Real(x, Tout=x.dtype.real_dtype) if x.dtype.is_complex else x
 
 
-def _complex_kernel(real: np.ndarray, imag: np.ndarray, *, Tout: dtypes.DType) -> np.ndarray:
+def check_precision(a: dtypes.DType, b: dtypes.DType) -> None:
+    """Raise ValueError unless one is the complex type of the other."""
+    if a.real_dtype is not b.real_dtype:
+        raise ValueError(f"{a.name} and {b.name} differ in precision. Set the output's type.")
+
+
+def _complex_kernel(
+    real: np.ndarray, imag: np.ndarray, *, T: dtypes.DType, Tout: dtypes.DType
+) -> np.ndarray:
+    check_precision(T, Tout)
     result = np.empty(np.broadcast_shapes(real.shape, imag.shape), Tout.numpy)
     result.real, result.imag = real, imag  # Multiplying by 1j would turn infinities into NaN.
     return result
@@ -61,13 +70,17 @@ def _define_part(
     gradient: Callable[[Tensor, Tensor, Tensor], Tensor],
     signature: str = "input: T -> output: Tout",
 ) -> None:
-    op = define_elementwise(op_type, signature, kernel, T=COMPLEX_TYPE, Tout=PART_TYPE)
+    def checked(x: np.ndarray, *, T: dtypes.DType, Tout: dtypes.DType) -> np.ndarray:
+        check_precision(T, Tout)
+        return kernel(x)
+
+    op = define_elementwise(op_type, signature, checked, T=COMPLEX_TYPE, Tout=PART_TYPE)
     op.gradient(lambda call, upstream: (gradient(upstream, call.inputs[0], call.outputs[0]),))
 
 
 _define_part("Real", lambda x: x.real, lambda g, x, y: make_complex(g, 0))
 _define_part("Imag", lambda x: x.imag, lambda g, x, y: make_complex(0, g))
-_define_part("Angle", lambda x: np.angle(x), lambda g, x, y: make_complex(0, g) / conj(x))
+_define_part("Angle", np.angle, lambda g, x, y: make_complex(0, g) / conj(x))
 _define_part(
     "ComplexAbs",
     np.abs,

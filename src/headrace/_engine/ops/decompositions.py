@@ -90,12 +90,7 @@ def _cholesky_grad_kernel(factor: np.ndarray, upstream: np.ndarray) -> np.ndarra
     factor = np.tril(widened(factor))
     middle = np.tril(factor.mT @ np.tril(widened(upstream)))
     inverted = np.linalg.inv(factor)
-    return np.tril(
-        inverted.mT
-        @ (middle + np.tril(middle, -1).mT)
-        @ inverted
-        * (1 - np.eye(factor.shape[-1]) / 2)
-    )
+    return inverted.mT @ (middle + np.tril(middle, -1).mT) @ inverted / 2
 
 
 @cholesky.gradient
@@ -218,9 +213,11 @@ def _eigh_kernel(x: np.ndarray, *, compute_v: bool) -> Any:
 @eig.kernel
 def _eig_kernel(x: np.ndarray, *, compute_v: bool) -> Any:
     values, vectors = _where_finite(np.linalg.eig, x)
-    order = np.lexsort((values.imag, np.abs(values)))
-    vectors = np.take_along_axis(vectors, order[..., None, :], -1) if compute_v else _UNUSED
-    return np.take_along_axis(values, order, -1), vectors
+    if x.dtype.kind == "c":  # TensorFlow sorts only these.
+        order = np.argsort(np.abs(values), kind="stable")
+        values = np.take_along_axis(values, order, -1)
+        vectors = np.take_along_axis(vectors, order[..., None, :], -1)
+    return values, vectors if compute_v else _UNUSED
 
 
 def _eigenvectors(call: OpCall) -> Any:

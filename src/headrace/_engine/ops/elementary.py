@@ -40,36 +40,48 @@ def _define_with_gradient_op(
     kernel: Callable[..., Any],
     backward: Callable[[Any, Any], Any],
     curvature: Callable[[Tensor], Any],
+    conjugates: bool = True,
 ) -> None:
     """Define a function whose slope follows from its output, and the op that applies that slope.
 
-    `curvature` is the derivative of the slope by the output.
+    `curvature` is the derivative of the slope by the output. Some of these ops conjugate a
+    complex output themselves, and some leave that to their caller.
     """
     op = define_elementwise(op_type, UNARY, kernel, T=INEXACT)
     gradient_op = define_elementwise(
         f"{op_type}Grad",
         "y: T, dy: T -> z: T",
-        in_float32(lambda y, dy: backward(y.conj() if y.dtype.kind == "c" else y, dy)),
+        in_float32(
+            lambda y, dy: backward(y.conj() if conjugates and y.dtype.kind == "c" else y, dy)
+        ),
         T=INEXACT,
     )
-    op.gradient(lambda call, upstream: (gradient_op(call.outputs[0], upstream),))
+
+    @op.gradient
+    def gradient(call: OpCall, upstream: Tensor) -> Gradients:
+        y = call.outputs[0]
+        return (gradient_op(y if conjugates else conjugate(y), upstream),)
 
     @gradient_op.gradient
     def second_gradient(call: OpCall, upstream: Tensor) -> Gradients:
         y, dy = call.inputs
+        scale = (conjugate(upstream), dy) if conjugates else (upstream, conjugate(dy))
         return broadcast_gradients(
             call,
-            lambda: conjugate(upstream) * dy * curvature(conjugate(y)),
+            lambda: scale[0] * scale[1] * curvature(conjugate(y)),
             lambda: gradient_op(conjugate(y), upstream),
         )
 
 
-_define_with_gradient_op("Tanh", np.tanh, lambda y, dy: dy * (1 - y * y), lambda y: -2 * y)
+_define_with_gradient_op(
+    "Tanh", np.tanh, lambda y, dy: dy * (1 - y * y), lambda y: -2 * y, conjugates=False
+)
 _define_with_gradient_op(
     "Sigmoid",
     in_float32(lambda x: 1 / (1 + np.exp(-x))),
     lambda y, dy: dy * y * (1 - y),
     lambda y: 1 - 2 * y,
+    conjugates=False,
 )
 _define_with_gradient_op("Sqrt", np.sqrt, lambda y, dy: 0.5 * dy / y, lambda y: -0.5 / (y * y))
 _define_with_gradient_op(
@@ -139,8 +151,8 @@ def _atan2_gradient(call: OpCall, upstream: Tensor) -> Gradients:
     return broadcast_gradients(call, lambda: x * scale, lambda: -y * scale)
 
 
-def _define_scaled(op_type: str, kernel: Callable[..., Any], slope: Callable[..., Any]) -> None:
-    """Define `x * f(y)`, which is zero wherever `x` is. `slope` gives `x * f'(y)`."""
+def _define_scaled(op_type: str, kernel: Callable[..., Any], *slopes: Callable[..., Any]) -> None:
+    """Define `x * f(y)`, which is zero wherever `x` is, from its derivatives by `x` and `y`."""
     zeroed = in_float32(lambda x, y: np.where(x == 0, 0, kernel(x, y)))
     op = define_elementwise(op_type, BINARY, zeroed, T=INEXACT)
 
@@ -149,14 +161,26 @@ def _define_scaled(op_type: str, kernel: Callable[..., Any], slope: Callable[...
         x, y = map(conjugate, call.inputs)
         return broadcast_gradients(
             call,
-            lambda: upstream * masked(raw.NotEqual(x, 0), op(1, y)),
-            lambda: upstream * slope(x, y),
+            lambda: upstream * slopes[0](x, y),
+            lambda: upstream * slopes[1](x, y),
         )
 
 
-_define_scaled("Xlogy", lambda x, y: x * np.log(y), lambda x, y: raw.Xdivy(x, y))
-_define_scaled("Xlog1py", lambda x, y: x * np.log1p(y), lambda x, y: raw.Xdivy(x, y + 1))
-_define_scaled("Xdivy", np.true_divide, lambda x, y: raw.Xdivy(-x, y * y))
+_define_scaled(
+    "Xlogy", lambda x, y: x * np.log(y), lambda x, y: raw.Log(y), lambda x, y: raw.Xdivy(x, y)
+)
+_define_scaled(
+    "Xlog1py",
+    lambda x, y: x * np.log1p(y),
+    lambda x, y: raw.Log1p(y),
+    lambda x, y: raw.Xdivy(x, y + 1),
+)
+_define_scaled(
+    "Xdivy",
+    np.true_divide,
+    lambda x, y: masked(raw.NotEqual(x, 0), 1 / y),
+    lambda x, y: raw.Xdivy(-x, y * y),
+)
 
 next_after = define_elementwise(
     "NextAfter", "x1: T, x2: T -> output: T", np.nextafter, T=Attr("type", dtypes.float32, FLOATS)

@@ -27,7 +27,7 @@ from headrace._engine.ops._numeric import (
 from headrace._engine.ops._rules import (
     Gradients,
 )
-from headrace._engine.ops.complex_numbers import COMPLEX_TYPE, PART_TYPE, real_part
+from headrace._engine.ops.complex_numbers import COMPLEX_TYPE, PART_TYPE, check_precision, real_part
 
 
 def transform(kind: str, rank: int) -> OpDef:
@@ -114,7 +114,8 @@ def _define_real(rank: int, inverse: bool) -> None:
         return batch + TensorShape(lengths if inverse else _spectrum_sizes(lengths))
 
     @op.kernel
-    def kernel(x: np.ndarray, length: np.ndarray) -> np.ndarray:
+    def kernel(x: np.ndarray, length: np.ndarray, *, Treal: Any, Tcomplex: Any) -> np.ndarray:
+        check_precision(Treal, Tcomplex)
         axes, lengths = _axes(x, rank), length.reshape(rank).tolist()
         needed, sizes = (_spectrum_sizes(lengths), lengths)[:: 1 if inverse else -1]
         if not x.size or not all(lengths):

@@ -1,3 +1,4 @@
+# ruff: noqa: F401  # Renamed imports are exports too.
 from ._removed import *
 from headrace.compat.v1.math import (
     accumulate_n as accumulate_n,
@@ -12,6 +13,7 @@ from headrace.compat.v1.math import (
     count_nonzero as count_nonzero,
     cumprod as cumprod,
     digamma as digamma,
+    divide_no_nan as div_no_nan,
     erf as erf,
     erfc as erfc,
     expm1 as expm1,
@@ -63,10 +65,23 @@ from headrace.compat.v1.linalg import (
     cholesky as cholesky,
     cholesky_solve as cholesky_solve,
     cross as cross,
+    tensor_diag as diag,
+    tensor_diag_part as diag_part,
     global_norm as global_norm,
+    band_part as matrix_band_part,
+    det as matrix_determinant,
+    diag as matrix_diag,
+    diag_part as matrix_diag_part,
+    inv as matrix_inverse,
+    set_diag as matrix_set_diag,
+    solve as matrix_solve,
+    lstsq as matrix_solve_ls,
     matrix_transpose as matrix_transpose,
+    triangular_solve as matrix_triangular_solve,
     norm as norm,
     qr as qr,
+    eigh as self_adjoint_eig,
+    eigvalsh as self_adjoint_eigvals,
     svd as svd,
     trace as trace,
 )
