@@ -32,7 +32,7 @@ def conjugate_gradient(
     max_iter: Any = 20,
     name: str = "conjugate_gradient",
 ) -> CGState:
-    """Solve a self-adjoint, positive definite system, until residuals shrink by the factor `tol`."""
+    """Solve a self-adjoint, positive definite system, until residuals shrink by `tol`."""
     if not (operator.is_self_adjoint and operator.is_positive_definite):
         raise ValueError("Expected a self-adjoint, positive definite operator.")
 

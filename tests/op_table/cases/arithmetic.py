@@ -43,7 +43,9 @@ CASES = [
     *each("AddV2 RealDiv DivNoNan Maximum Pow FloorMod", X.astype("f2"), Y.astype("f2"), id="half"),
     *each(
         "AddV2 RealDiv DivNoNan Maximum Pow FloorDiv Less",
-        X.astype(bfloat16), Y.astype(bfloat16), id="bfloat16",
+        X.astype(bfloat16),
+        Y.astype(bfloat16),
+        id="bfloat16",
     ),
     *each(f"{ON_INTEGERS} SquaredDifference {ORDERS}", LEFT, RIGHT, id="int"),
     *each("Div FloorDiv FloorMod Mod", LEFT, i32(0), id="by-zero"),
@@ -68,46 +70,97 @@ CASES = [
     OpCase("AddN", [normal(3), normal(3, seed=1)]),
     OpCase("AddN", [normal(3), normal(1)], id="mismatch"),
     Program("binary", lambda tf: [getattr(tf.math, name)(X, Y) for name in BINARY.split()]),
-    Program("plain-numbers", lambda tf: [
-        tf.add(1, 2), tf.add(tf.constant(2.0), 1), tf.add("a", "b"), tf.divide(tf.constant(1), 2),
-        tf.truediv(3, 2), tf.maximum(0, tf.constant([1.5, -1])), tf.pow(2.0, [1, 2]),
-        tf.realdiv(X, 2), tf.truncatediv(LEFT, RIGHT), tf.truncatemod(LEFT, RIGHT), tf.negative(1),
-    ]),
-    Program("incompatible-equality", lambda tf: [tf.ones(2) == tf.ones(3), tf.ones(2) != tf.ones(3)]),
-    Program("logic", lambda tf: [
-        tf.logical_not(flags(4)),
-        *[f(flags(4), flags(2, 1)) for f in (tf.logical_and, tf.logical_or, tf.math.logical_xor)],
-    ]),
-    Program("bitwise", lambda tf: [
-        tf.bitwise.invert(LEFT), tf.bitwise.left_shift(LEFT, 2), tf.bitwise.right_shift(LEFT, 1),
-        *[getattr(tf.bitwise, f"bitwise_{name}")(LEFT, RIGHT) for name in ("and", "or", "xor")],
-    ]),
-    Program("sums", lambda tf: [
-        tf.add_n([X, X, X]), tf.add_n([X]), tf.add_n([slices(tf), tf.ones([4, 3])]),
-        tf.math.accumulate_n([X, X], [2, 3], tf.float32), tf.scalar_mul(2, tf.constant(X)),
-        tf.scalar_mul(2, slices(tf)),
-    ], covers="AccumulateNV2"),
-    Program("accumulate-op", lambda tf: tf.function(
-        lambda x: tf.raw_ops.AccumulateNV2(inputs=[x, x], shape=[2, 3]))(X)),
+    Program(
+        "plain-numbers",
+        lambda tf: [
+            tf.add(1, 2),
+            tf.add(tf.constant(2.0), 1),
+            tf.add("a", "b"),
+            tf.divide(tf.constant(1), 2),
+            tf.truediv(3, 2),
+            tf.maximum(0, tf.constant([1.5, -1])),
+            tf.pow(2.0, [1, 2]),
+            tf.realdiv(X, 2),
+            tf.truncatediv(LEFT, RIGHT),
+            tf.truncatemod(LEFT, RIGHT),
+            tf.negative(1),
+        ],
+    ),
+    Program(
+        "incompatible-equality", lambda tf: [tf.ones(2) == tf.ones(3), tf.ones(2) != tf.ones(3)]
+    ),
+    Program(
+        "logic",
+        lambda tf: [
+            tf.logical_not(flags(4)),
+            *[
+                f(flags(4), flags(2, 1))
+                for f in (tf.logical_and, tf.logical_or, tf.math.logical_xor)
+            ],
+        ],
+    ),
+    Program(
+        "bitwise",
+        lambda tf: [
+            tf.bitwise.invert(LEFT),
+            tf.bitwise.left_shift(LEFT, 2),
+            tf.bitwise.right_shift(LEFT, 1),
+            *[getattr(tf.bitwise, f"bitwise_{name}")(LEFT, RIGHT) for name in ("and", "or", "xor")],
+        ],
+    ),
+    Program(
+        "sums",
+        lambda tf: [
+            tf.add_n([X, X, X]),
+            tf.add_n([X]),
+            tf.add_n([slices(tf), tf.ones([4, 3])]),
+            tf.math.accumulate_n([X, X], [2, 3], tf.float32),
+            tf.scalar_mul(2, tf.constant(X)),
+            tf.scalar_mul(2, slices(tf)),
+        ],
+        covers="AccumulateNV2",
+    ),
+    Program(
+        "accumulate-op",
+        lambda tf: tf.function(lambda x: tf.raw_ops.AccumulateNV2(inputs=[x, x], shape=[2, 3]))(X),
+    ),
     Program("no-terms", lambda tf: tf.add_n([])),
-    Program("kinks", lambda tf: [
-        gradients(tf, tf.maximum, f32([1, 2]), f32([1, 3])),
-        gradients(tf, tf.minimum, f32([1, 2]), f32([1, 3])),
-        gradients(tf, tf.pow, f32([0, -2, 2]), f32([2, 2, 0])),
-        gradients(tf, tf.math.divide_no_nan, f32([1, 0]), f32([0, 0])),
-        gradients(tf, tf.math.xlogy, f32([0, 0]), f32([0, 2])),
-        gradients(tf, lambda x: tf.clip_by_value(x, 0, 1), f32([-1, 0, 0.5, 1, 2])),
-        gradients(tf, lambda x: tf.clip_by_norm(x, 1), f32([0, 0])),
-    ]),
-    Program("clipping", lambda tf: [
-        tf.clip_by_value(LEFT, -1, 3), tf.clip_by_value(slices(tf), 1, 1.5), tf.clip_by_norm(X, 2),
-        tf.clip_by_norm(X, 2.0, axes=[1]), tf.linalg.global_norm([X, None, Y]),
-        tf.clip_by_global_norm([X, None, slices(tf, dense=False)], 1.0),
-        tf.clip_by_global_norm([Y], 100.0), tf.clip_by_global_norm([f32([INF, 1])], 1.0),
-        tf.clip_by_global_norm((Y,), 1.0, use_norm=tf.constant(4.0)), tf.compat.v1.clip_by_average_norm(X, 0.1),
-    ]),
-    Program("tf1", lambda tf: [
-        tf.compat.v1.div(LEFT, RIGHT), tf.compat.v1.div(X, 2), tf.compat.v1.floor_div(LEFT, 2),
-        tf.compat.v1.div_no_nan(X, 0), tf.compat.v1.mod(LEFT, 3), tf.compat.v1.log(X),
-    ]),
-]  # fmt: skip
+    Program(
+        "kinks",
+        lambda tf: [
+            gradients(tf, tf.maximum, f32([1, 2]), f32([1, 3])),
+            gradients(tf, tf.minimum, f32([1, 2]), f32([1, 3])),
+            gradients(tf, tf.pow, f32([0, -2, 2]), f32([2, 2, 0])),
+            gradients(tf, tf.math.divide_no_nan, f32([1, 0]), f32([0, 0])),
+            gradients(tf, tf.math.xlogy, f32([0, 0]), f32([0, 2])),
+            gradients(tf, lambda x: tf.clip_by_value(x, 0, 1), f32([-1, 0, 0.5, 1, 2])),
+            gradients(tf, lambda x: tf.clip_by_norm(x, 1), f32([0, 0])),
+        ],
+    ),
+    Program(
+        "clipping",
+        lambda tf: [
+            tf.clip_by_value(LEFT, -1, 3),
+            tf.clip_by_value(slices(tf), 1, 1.5),
+            tf.clip_by_norm(X, 2),
+            tf.clip_by_norm(X, 2.0, axes=[1]),
+            tf.linalg.global_norm([X, None, Y]),
+            tf.clip_by_global_norm([X, None, slices(tf, dense=False)], 1.0),
+            tf.clip_by_global_norm([Y], 100.0),
+            tf.clip_by_global_norm([f32([INF, 1])], 1.0),
+            tf.clip_by_global_norm((Y,), 1.0, use_norm=tf.constant(4.0)),
+            tf.compat.v1.clip_by_average_norm(X, 0.1),
+        ],
+    ),
+    Program(
+        "tf1",
+        lambda tf: [
+            tf.compat.v1.div(LEFT, RIGHT),
+            tf.compat.v1.div(X, 2),
+            tf.compat.v1.floor_div(LEFT, 2),
+            tf.compat.v1.div_no_nan(X, 0),
+            tf.compat.v1.mod(LEFT, 3),
+            tf.compat.v1.log(X),
+        ],
+    ),
+]

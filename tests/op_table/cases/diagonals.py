@@ -35,18 +35,38 @@ CASES = [
     OpCase("Diag", normal(2, 1)),
     OpCase("DiagPart", normal(2, 1, 2, 1)),
     OpCase("DiagPart", X, id="odd-rank"),
-    Program("diagonals", lambda tf: [
-        tf.linalg.diag([1, 2]), tf.linalg.diag([1.0, 2], k=1, padding_value=7),
-        tf.linalg.diag_part(X), tf.linalg.diag_part(X, k=(-1, 1)), tf.linalg.trace(X),
-        tf.linalg.set_diag(X, X[..., 0]), tf.linalg.band_part(X, -1, 0), tf.linalg.tensor_diag([1, 2]),
-        tf.linalg.tensor_diag_part(X[0, :, :3]), tf.compat.v1.diag([1.0]), tf.compat.v1.matrix_diag([[1]]),
-    ]),
-    Program("band-gradients", lambda tf: [
-        gradients(tf, lambda x: tf.linalg.diag_part(x, k=(-1, 2)) ** 2, X),
-        gradients(tf, lambda x: tf.linalg.diag(x, k=(-1, 1), align="LEFT_RIGHT") ** 2, X),
-    ]),
-    Program("eye", lambda tf: [
-        tf.eye(2), tf.eye(2, 3, [2], tf.int32), tf.linalg.eye(tf.constant(3), 1), tf.eye(0),
-        tf.eye(2, dtype=tf.bool), tf.eye(2, batch_shape=tf.constant([1]), dtype=tf.complex64),
-    ]),
-]  # fmt: skip
+    Program(
+        "diagonals",
+        lambda tf: [
+            tf.linalg.diag([1, 2]),
+            tf.linalg.diag([1.0, 2], k=1, padding_value=7),
+            tf.linalg.diag_part(X),
+            tf.linalg.diag_part(X, k=(-1, 1)),
+            tf.linalg.trace(X),
+            tf.linalg.set_diag(X, X[..., 0]),
+            tf.linalg.band_part(X, -1, 0),
+            tf.linalg.tensor_diag([1, 2]),
+            tf.linalg.tensor_diag_part(X[0, :, :3]),
+            tf.compat.v1.diag([1.0]),
+            tf.compat.v1.matrix_diag([[1]]),
+        ],
+    ),
+    Program(
+        "band-gradients",
+        lambda tf: [
+            gradients(tf, lambda x: tf.linalg.diag_part(x, k=(-1, 2)) ** 2, X),
+            gradients(tf, lambda x: tf.linalg.diag(x, k=(-1, 1), align="LEFT_RIGHT") ** 2, X),
+        ],
+    ),
+    Program(
+        "eye",
+        lambda tf: [
+            tf.eye(2),
+            tf.eye(2, 3, [2], tf.int32),
+            tf.linalg.eye(tf.constant(3), 1),
+            tf.eye(0),
+            tf.eye(2, dtype=tf.bool),
+            tf.eye(2, batch_shape=tf.constant([1]), dtype=tf.complex64),
+        ],
+    ),
+]

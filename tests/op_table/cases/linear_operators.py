@@ -47,10 +47,16 @@ def behaviour(tf, kind):
     operator = make(tf, kind, *ARGUMENTS[kind](tf))
     x = tf.constant(normal(operator.shape[-1], 1, dtype=C))
     return [
-        operator.shape.as_list(), operator.to_dense(), operator.matmul(x), operator.solve(x),
-        operator.matvec(x[:, 0], adjoint=True), operator.solve(tf.transpose(x), True, True),
-        operator.determinant(), tf.math.real(operator.log_abs_determinant()), operator.diag_part(),
-    ]  # fmt: skip
+        tf.constant(operator.shape.as_list()),
+        operator.to_dense(),
+        operator.matmul(x),
+        operator.solve(x),
+        operator.matvec(x[:, 0], adjoint=True),
+        operator.solve(tf.transpose(x), True, True),
+        operator.determinant(),
+        tf.math.real(operator.log_abs_determinant()),
+        operator.diag_part(),
+    ]
 
 
 def common_methods(tf):
@@ -60,12 +66,24 @@ def common_methods(tf):
     for check in (a.assert_non_singular, a.assert_positive_definite, a.assert_self_adjoint):
         check()
     return [
-        [each.to_dense() for each in derived], a.trace(), a.cond(), a.eigvals(), a.add_to_tensor(SPD),
-        a.shape_tensor(), a.batch_shape_tensor(), a.tensor_rank_tensor(), a.range_dimension_tensor(),
-        a.domain_dimension_tensor(), a.solvevec([1.0, 2.0]), a.is_non_singular, a.is_square, b.name,
-        make(tf, "Zeros", 2, batch_shape=[1]).matmul(SPD), make(tf, "BlockDiag", [a, b]).matvec(tf.unstack(SPD)),
+        [each.to_dense() for each in derived],
+        a.trace(),
+        a.cond(),
+        a.eigvals(),
+        a.add_to_tensor(SPD),
+        a.shape_tensor(),
+        a.batch_shape_tensor(),
+        a.tensor_rank_tensor(),
+        a.range_dimension_tensor(),
+        a.domain_dimension_tensor(),
+        a.solvevec([1.0, 2.0]),
+        a.is_non_singular,
+        a.is_square,
+        b.name,
+        make(tf, "Zeros", 2, batch_shape=[1]).matmul(SPD),
+        make(tf, "BlockDiag", [a, b]).matvec(tf.unstack(SPD)),
         tf.linalg.experimental.conjugate_gradient(a, tf.constant([1.0, 2.0]), b.inverse())[:2],
-    ]  # fmt: skip
+    ]
 
 
 def follows_variable(tf):

@@ -60,36 +60,72 @@ CASES = [
     *each("MatMul BatchMatMulV2", A, A, id="mismatch"),
     *each("MatMul BatchMatMulV2", A, normal(3), id="vector"),
     OpCase("BatchMatMulV3", BATCH, B, attrs={"Tout": "float32"}),
-    OpCase("BatchMatMulV3", *[np.int8([[100, 100], [-7, 3]])] * 2, id="bytes", attrs={"Tout": "int32"}),
+    OpCase(
+        "BatchMatMulV3", *[np.int8([[100, 100], [-7, 3]])] * 2, id="bytes", attrs={"Tout": "int32"}
+    ),
     OpCase("SparseMatMul", A, A, attrs={"transpose_a": True}),
     OpCase("Cross", A, normal(2, 3, seed=1)),
     *[
-        OpCase("Einsum", [normal(*s, seed=i) for i, s in enumerate(shapes)], id=text, attrs={"equation": text})
+        OpCase(
+            "Einsum",
+            [normal(*s, seed=i) for i, s in enumerate(shapes)],
+            id=text,
+            attrs={"equation": text},
+        )
         for text, shapes in EQUATIONS.items()
     ],
     OpCase("Einsum", [Z, Z[0]], id="complex", attrs={"equation": "bij,jk->bik"}),
-    Program("matmul", lambda tf: [
-        tf.matmul(A, B), tf.matmul(A, A, transpose_b=True), tf.matmul(BATCH, B), tf.matmul([[1]], [[2]]),
-        tf.matmul(Z, Z, transpose_a=True, adjoint_b=True), tf.matmul(Z[0], Z[1], adjoint_a=True),
-        tf.matmul(np.int8([[100]]), np.int8([[100]]), output_type=tf.int32),
-        tf.linalg.matvec(BATCH, B[:, 0]), tf.linalg.matvec(Z, Z[0], adjoint_a=True),
-        tf.linalg.matrix_transpose(BATCH), tf.linalg.adjoint(Z), tf.linalg.cross(A, A[::-1]),
-        tf.compat.v1.sparse_matmul(A, B, a_is_sparse=True), tf.compat.v1.linalg.transpose(A),
-    ]),
-    Program("tensordot", lambda tf: [
-        tf.tensordot(BATCH, B, 1), tf.tensordot(A[0], B, 0), tf.tensordot(BATCH, A, 2),
-        tf.tensordot(BATCH, B, [[0, -1], [1, 0]]), tf.linalg.tensordot(A, B, [0, 1]),
-        tf.tensordot(A, B, tf.constant([[1], [0]])),
-    ]),
-    Program("einsum", lambda tf: [
-        tf.einsum("ij,jk", A, B), tf.einsum("ba", A), tf.linalg.einsum("... j, jk -> ... k", BATCH, B),
-        tf.einsum("ij,jk,kl->il", A, B, A), tf.einsum("...j,jk,kl,l", BATCH, B, A, A[0]),
-        tf.einsum("ij,ij,ij->j", A, A, A, optimize="optimal"), tf.einsum("i,j,k->kji", *B),
-    ]),
+    Program(
+        "matmul",
+        lambda tf: [
+            tf.matmul(A, B),
+            tf.matmul(A, A, transpose_b=True),
+            tf.matmul(BATCH, B),
+            tf.matmul([[1]], [[2]]),
+            tf.matmul(Z, Z, transpose_a=True, adjoint_b=True),
+            tf.matmul(Z[0], Z[1], adjoint_a=True),
+            tf.matmul(np.int8([[100]]), np.int8([[100]]), output_type=tf.int32),
+            tf.linalg.matvec(BATCH, B[:, 0]),
+            tf.linalg.matvec(Z, Z[0], adjoint_a=True),
+            tf.linalg.matrix_transpose(BATCH),
+            tf.linalg.adjoint(Z),
+            tf.linalg.cross(A, A[::-1]),
+            tf.compat.v1.sparse_matmul(A, B, a_is_sparse=True),
+            tf.compat.v1.linalg.transpose(A),
+        ],
+    ),
+    Program(
+        "tensordot",
+        lambda tf: [
+            tf.tensordot(BATCH, B, 1),
+            tf.tensordot(A[0], B, 0),
+            tf.tensordot(BATCH, A, 2),
+            tf.tensordot(BATCH, B, [[0, -1], [1, 0]]),
+            tf.linalg.tensordot(A, B, [0, 1]),
+            tf.tensordot(A, B, tf.constant([[1], [0]])),
+        ],
+    ),
+    Program(
+        "einsum",
+        lambda tf: [
+            tf.einsum("ij,jk", A, B),
+            tf.einsum("ba", A),
+            tf.linalg.einsum("... j, jk -> ... k", BATCH, B),
+            tf.einsum("ij,jk,kl->il", A, B, A),
+            tf.einsum("...j,jk,kl,l", BATCH, B, A, A[0]),
+            tf.einsum("ij,ij,ij->j", A, A, A, optimize="optimal"),
+            tf.einsum("i,j,k->kji", *B),
+        ],
+    ),
     Program("einsum-of-too-few", lambda tf: tf.einsum("ij,jk->ik", A)),
-    Program("unknown-ranks", lambda tf: [
-        without_shapes(tf, tf.matmul, BATCH, B), without_shapes(tf, tf.linalg.matrix_transpose, BATCH),
-        without_shapes(tf, lambda a, b: tf.tensordot(a, b, [[-1], [0]]), BATCH, B),
-        without_shapes(tf, lambda a, b: tf.einsum("...j,jk,lk->...l", a, b, b), BATCH, B),
-    ], traced=False),
-]  # fmt: skip
+    Program(
+        "unknown-ranks",
+        lambda tf: [
+            without_shapes(tf, tf.matmul, BATCH, B),
+            without_shapes(tf, tf.linalg.matrix_transpose, BATCH),
+            without_shapes(tf, lambda a, b: tf.tensordot(a, b, [[-1], [0]]), BATCH, B),
+            without_shapes(tf, lambda a, b: tf.einsum("...j,jk,lk->...l", a, b, b), BATCH, B),
+        ],
+        traced=False,
+    ),
+]

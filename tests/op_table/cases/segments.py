@@ -14,9 +14,18 @@ CASES = [
     *each(SORTED, normal(0, 2), i32([]), id="empty"),
     *each("SegmentSum SegmentMax", X.astype(np.float16), IDS, id="half"),
     # On a CPU, TensorFlow has these only through XLA.
-    Program("counted", lambda tf: tf.function(lambda x: [
-        getattr(tf.raw_ops, op)(data=x, segment_ids=IDS, num_segments=4) for op in COUNTED.split()
-    ], jit_compile=True)(X), covers=COUNTED, traced=False),
+    Program(
+        "counted",
+        lambda tf: tf.function(
+            lambda x: [
+                getattr(tf.raw_ops, op)(data=x, segment_ids=IDS, num_segments=4)
+                for op in COUNTED.split()
+            ],
+            jit_compile=True,
+        )(X),
+        covers=COUNTED,
+        traced=False,
+    ),
     *each(UNSORTED, X, i32([1, -1, 0, 1, 0]), i32(2)),
     *each(UNSORTED, integers(-9, 9, 2, 3), TABLE, i32(5), id="int"),
     OpCase("UnsortedSegmentMax", X, IDS, i32(4), id="no-rows", grad=0),
@@ -32,25 +41,45 @@ CASES = [
     OpCase("HistogramFixedWidth", f32([NAN]), f32([0, 5]), i32(5), id="nan"),
     OpCase("HistogramFixedWidth", X, f32([1, 1]), i32(5), id="no-range"),
     OpCase("Bucketize", f32([-5, 0, 0.1, 10, 50]), attrs={"boundaries": [0.0, 0.1, 10.0]}),
-    Program("sorted", lambda tf: [
-        getattr(tf.math, f"segment_{name}")(X, IDS) for name in ("sum", "mean", "max", "min", "prod")
-    ]),
-    Program("unsorted", lambda tf: [
-        getattr(tf.math, f"unsorted_segment_{name}")(normal(2, 3, 2), TABLE - 1, 4)
-        for name in ("sum", "mean", "max", "min", "prod", "sqrt_n")
-    ]),
-    Program("bincount", lambda tf: [
-        tf.math.bincount(TABLE), tf.math.bincount(IDS, X[:, 0], minlength=5),
-        tf.math.bincount(TABLE, maxlength=3, dtype=tf.float32), tf.math.bincount(i32([])),
-        tf.math.bincount(TABLE, axis=-1, binary_output=True), tf.compat.v1.bincount([1, 1, 3]),
-    ]),
-    Program("confusion_matrix", lambda tf: [
-        tf.math.confusion_matrix([1, 2, 2], [2, 2, 0]),
-        tf.math.confusion_matrix([1, 1], [[0], [0]], 3, [0.5, 2.0], tf.float64),
-        tf.compat.v1.confusion_matrix([1, 0], [1, 1], 2, tf.int64),
-    ]),
+    Program(
+        "sorted",
+        lambda tf: [
+            getattr(tf.math, f"segment_{name}")(X, IDS)
+            for name in ("sum", "mean", "max", "min", "prod")
+        ],
+    ),
+    Program(
+        "unsorted",
+        lambda tf: [
+            getattr(tf.math, f"unsorted_segment_{name}")(normal(2, 3, 2), TABLE - 1, 4)
+            for name in ("sum", "mean", "max", "min", "prod", "sqrt_n")
+        ],
+    ),
+    Program(
+        "bincount",
+        lambda tf: [
+            tf.math.bincount(TABLE),
+            tf.math.bincount(IDS, X[:, 0], minlength=5),
+            tf.math.bincount(TABLE, maxlength=3, dtype=tf.float32),
+            tf.math.bincount(i32([])),
+            tf.math.bincount(TABLE, axis=-1, binary_output=True),
+            tf.compat.v1.bincount([1, 1, 3]),
+        ],
+    ),
+    Program(
+        "confusion_matrix",
+        lambda tf: [
+            tf.math.confusion_matrix([1, 2, 2], [2, 2, 0]),
+            tf.math.confusion_matrix([1, 1], [[0], [0]], 3, [0.5, 2.0], tf.float64),
+            tf.compat.v1.confusion_matrix([1, 0], [1, 1], 2, tf.int64),
+        ],
+    ),
     Program("too-few-classes", lambda tf: tf.math.confusion_matrix([1, 2], [0, 0], 2)),
-    Program("histograms", lambda tf: [
-        tf.histogram_fixed_width(X, [-1, 1], 4), tf.histogram_fixed_width_bins(X, [-1.0, 1.0], 4),
-    ]),
-]  # fmt: skip
+    Program(
+        "histograms",
+        lambda tf: [
+            tf.histogram_fixed_width(X, [-1, 1], 4),
+            tf.histogram_fixed_width_bins(X, [-1.0, 1.0], 4),
+        ],
+    ),
+]
