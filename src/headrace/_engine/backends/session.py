@@ -110,7 +110,7 @@ class Session:
         arrays = [
             _fed_array(t, value) for t, (_, value) in zip(function.inputs, feeds, strict=True)
         ]
-        note_passed(array for tensor, array in feeds.values() if tensor.dtype is dtypes.string)
+        note_passed(arrays)
         outer, state.store = state.store, self._store
         try:
             results = [value.copy() if value.ndim else value[()] for value in function.run(arrays)]

@@ -51,13 +51,15 @@ def allow_file_access(path: Any, writing: bool = False) -> None:
 
 
 def note_passed(arrays: Iterable[np.ndarray]) -> None:
-    """Remember string tensors that a caller gave to a model, since they may be paths."""
-    _passed.extend(array for array in arrays if array.size <= _MAX_PASSED_STRINGS)
+    """Remember the strings among the arrays that a caller gave to a model: they may be paths."""
+    for array in arrays:
+        if array.dtype.kind == "O" and array.size <= _MAX_PASSED_STRINGS:
+            _passed.append(array)
 
 
 def _was_passed(path: bytes) -> bool:
     for array in reversed(list(_passed)):
-        for given in array.flat:
+        for given in (item for item in array.flat if isinstance(item, bytes)):
             if given == path:
                 return True
             is_prefix = os.path.basename(given).strip(b".") and path.startswith(given)
