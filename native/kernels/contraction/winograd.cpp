@@ -13,6 +13,10 @@
 namespace headrace::HEADRACE_ISA::contraction {
 namespace {
 
+// The transforms follow more streams than a processor tracks, so they prefetch the next tile's
+// pixels, and this many floats ahead in each point.
+constexpr int kAhead = 32;
+
 // Transformed tiles, as [point][tile][channel].
 struct Points {
   float* data;
@@ -64,13 +68,15 @@ void transform_tiles(const Window& w, const float* images, int64_t first, int64_
       for (int64_t next = 0; next < w.channels; next += kWidth) {
         const int64_t c = lesser(next, w.channels - kWidth), stride = to.point_stride;
         float* point = to.data + i * to.tile_stride + c;
-        transform_square<kIn, N, kTransform>([&](int y, int x)
-                                                 HEADRACE_LAMBDA { return get(pixels[y][x] + c); },
-                                             [&](int, const Floats* row) HEADRACE_LAMBDA {
-                                               HEADRACE_UNROLL
-                                               for (int x = 0; x < N; ++x, point += stride)
-                                                 put(point, row[x]);
-                                             });
+        transform_square<kIn, N, kTransform>(
+            [&](int y, int x) HEADRACE_LAMBDA {
+              if (x >= kIn - M) __builtin_prefetch(pixels[y][x] + c + M * w.channels);
+              return get(pixels[y][x] + c);
+            },
+            [&](int, const Floats* row) HEADRACE_LAMBDA {
+              HEADRACE_UNROLL
+              for (int x = 0; x < N; ++x, point += stride) put(point, row[x]);
+            });
       }
     }
   });
@@ -95,13 +101,19 @@ void finish_tiles(const Window& w, int64_t filters, Points from, int64_t first, 
         const int64_t c = lesser(next, filters - kWidth), stride = from.point_stride;
         const float* point = from.data + i * from.tile_stride + c;
         transform_square<N, M, Winograd<M>::output>(
-            [&](int y, int x) HEADRACE_LAMBDA { return get(point + (y * N + x) * stride); },
+            [&](int y, int x) HEADRACE_LAMBDA {
+              const float* value = point + (y * N + x) * stride;
+              __builtin_prefetch(value + kAhead);
+              return get(value);
+            },
             [&](int y, const Floats* row) HEADRACE_LAMBDA {
               if (y >= height) return;
               // Pixels past the right edge repeat the last one, in value and in place.
               Floats values[M][1] = {{row[0]}};
               HEADRACE_UNROLL
               for (int x = 1; x < M; ++x) values[x][0] = x < width ? row[x] : values[x - 1][0];
+              HEADRACE_UNROLL
+              for (int x = 0; x < M; ++x) __builtin_prefetch(out + at[y][x] + c + M * filters, 1);
               epilogue.finish(values, out, at[y], c);
             });
       }
@@ -176,7 +188,10 @@ void transform_filter(const float* filter, int64_t channels, int64_t filters, bo
                     HEADRACE_LAMBDA { return get(taps + ((y * 3 + x) * run + k) * kPanel + v); },
                 [&](int, const Floats* row) HEADRACE_LAMBDA {
                   HEADRACE_UNROLL
-                  for (int x = 0; x < N; ++x, point += stride) put(point, row[x]);
+                  for (int x = 0; x < N; ++x, point += stride) {
+                    __builtin_prefetch(point + kAhead, 1);
+                    put(point, row[x]);
+                  }
                 });
           }
         }
