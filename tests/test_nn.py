@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import headrace as tf
+from headrace._api import convolution
 from tests.op_table.case import normal, uniform
 
 nn, ops = tf.nn, tf.raw_ops
@@ -113,3 +114,17 @@ def test_layers_keep_what_is_known_of_a_shape():
         [6, 4, 2],
         [6, 2],
     ]
+
+
+def test_top_level_convolutions():
+    x, filters, strides = normal(1, 4, 4, 4), normal(2, 2, 2, 4), [1, 1, 1, 1]
+    y, by_input = value_and_gradient(lambda x: nn.conv2d(x, filters, 1, "SAME"), x)
+    _, by_filter = value_and_gradient(lambda w: nn.conv2d(x, w, 1, "SAME"), filters)
+    given = x, filters, np.cos(y), strides, "SAME"
+    np.testing.assert_allclose(
+        convolution.conv(x, filters, strides, "SAME", groups=2), y, atol=1e-5
+    )
+    np.testing.assert_allclose(convolution.conv2d_backprop_input_v2(*given), by_input, atol=1e-5)
+    np.testing.assert_allclose(convolution.conv2d_backprop_filter_v2(*given), by_filter, atol=1e-5)
+    with pytest.raises(ValueError, match="groups"):
+        convolution.conv(x, filters, strides, "SAME")

@@ -86,16 +86,20 @@ HEADRACE_INLINE void box_muller(M::V& u, M::V& v) {
   v = radius * bit_cast<M::V>(M::bits(swapped ? odd : even) ^ ((quadrant + 1) & 2) << 30);
 }
 
-// Four numbers from each of `kBatch` blocks, block after block.
-template <bool Normal>
+enum Kind { kWords, kUniform, kNormal };
+
+// Four numbers from each of `kBatch` blocks, block after block. Words pass as a float's bits.
+template <Kind Wanted>
 HEADRACE_INLINE void make_numbers(Stream stream, uint64_t offset, uint32_t spacing, float* out) {
   Words words[kChains][4];
   make_blocks(stream, offset, spacing, words);
   float columns[4][kBatch];
   for (int chain = 0; chain < kChains; ++chain) {
     for (int k = 0; k < 4; k += 2) {
-      M::V u = to_uniform(words[chain][k]), v = to_uniform(words[chain][k + 1]);
-      if (Normal) box_muller(u, v);
+      const Words first = words[chain][k], second = words[chain][k + 1];
+      M::V u = Wanted == kWords ? bit_cast<M::V>(first) : to_uniform(first);
+      M::V v = Wanted == kWords ? bit_cast<M::V>(second) : to_uniform(second);
+      if (Wanted == kNormal) box_muller(u, v);
       store(columns[k] + chain * kWidth, u);
       store(columns[k + 1] + chain * kWidth, v);
     }
@@ -109,7 +113,7 @@ HEADRACE_INLINE void make_truncated(Stream stream, uint64_t group, float* out) {
   float kept[kBatch][8], drawn[4 * kBatch];
   int counts[kBatch] = {};
   for (int attempt = 0, missing = 1; missing; ++attempt) {
-    make_numbers<true>(stream, group * kTruncatedSpacing + attempt, kTruncatedSpacing, drawn);
+    make_numbers<kNormal>(stream, group * kTruncatedSpacing + attempt, kTruncatedSpacing, drawn);
     missing = 0;
     for (int i = 0; i < kBatch; ++i) {
       int count = counts[i];
@@ -143,16 +147,34 @@ int fill(const int64_t* params, void* const* buffers, F make) {
   return 0;
 }
 
-}  // namespace
-
-HEADRACE_KERNEL(random_uniform) {
-  return fill(params, buffers,
-              [](Stream stream, uint64_t at, float* out) { make_numbers<false>(stream, at, 1, out); });
+template <Kind Wanted>
+int fill_in_order(const int64_t* params, void* const* buffers) {
+  return fill(params, buffers, [](Stream stream, uint64_t at, float* out) {
+    make_numbers<Wanted>(stream, at, 1, out);
+  });
 }
 
-HEADRACE_KERNEL(random_normal) {
-  return fill(params, buffers,
-              [](Stream stream, uint64_t at, float* out) { make_numbers<true>(stream, at, 1, out); });
+template <class T>
+int bound(int64_t count, void* const* buffers) {
+  using Bits = std::make_unsigned_t<T>;
+  const T low = *static_cast<const T*>(buffers[1]), high = *static_cast<const T*>(buffers[2]);
+  if (low >= high) return count > 0;
+  const Bits range = static_cast<Bits>(high) - static_cast<Bits>(low);
+  const auto* bits = static_cast<const Bits*>(buffers[0]);
+  auto* out = static_cast<Bits*>(buffers[3]);
+  for (int64_t i = 0; i < count; ++i) out[i] = bits[i] % range + static_cast<Bits>(low);
+  return 0;
+}
+
+}  // namespace
+
+HEADRACE_KERNEL(random_words) { return fill_in_order<kWords>(params, buffers); }
+HEADRACE_KERNEL(random_uniform) { return fill_in_order<kUniform>(params, buffers); }
+HEADRACE_KERNEL(random_normal) { return fill_in_order<kNormal>(params, buffers); }
+
+// Random bits as integers in a range. Params: the count, the bytes of each. Reads: bits, bounds.
+HEADRACE_KERNEL(random_bound) {
+  return params[1] == 8 ? bound<int64_t>(params[0], buffers) : bound<int32_t>(params[0], buffers);
 }
 
 HEADRACE_KERNEL(random_truncated_normal) {

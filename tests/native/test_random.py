@@ -15,6 +15,15 @@ def test_draws_what_numpy_draws(op, shape, counter):
     check_native(op, sizes, KEY, counter, 1, tol=0 if "Uniform" in op else 3e-6)
 
 
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+@pytest.mark.parametrize("count", [0, 3, 20_001])
+def test_draws_the_same_integers(dtype, count):
+    source = np.int32([count]), KEY, np.array([2**64 - 9, 1], np.uint64), 3
+    check_native("StatelessRandomUniformFullIntV2", *source, dtype=dtype)
+    for low, high in [(-3, 9), (np.iinfo(dtype).min, np.iinfo(dtype).max)]:
+        check_native("StatelessRandomUniformIntV2", *source, dtype(low), dtype(high))
+
+
 @pytest.mark.parametrize("seed", [np.int32([-1, 7]), np.int64([2**40, -3])], ids=str)
 def test_seeds_are_mixed_alike(seed):
     check_native("StatelessRandomGetKeyCounter", seed)

@@ -10,7 +10,7 @@ from ._sampled import *
 from ._ctc import *
 from ._windowed import *
 from ._ordering import *
-from headrace import space_to_batch as space_to_batch
+from headrace._api.arrays.blocks import space_to_batch as space_to_batch
 from headrace.math import l2_normalize as l2_normalize
 from headrace.math import zero_fraction as zero_fraction
 from headrace.random import all_candidate_sampler as all_candidate_sampler

@@ -101,7 +101,11 @@ def beam_search(
     merge_repeated: bool = True,
 ) -> tuple[list[SparseTensor], Tensor]:
     """The likeliest label sequences and their log probabilities, optionally without repeats."""
-    attrs = {"beam_width": beam_width, "top_paths": top_paths, "merge_repeated": merge_repeated}
+    attrs: dict[str, Any] = {
+        "beam_width": beam_width,
+        "top_paths": top_paths,
+        "merge_repeated": merge_repeated,
+    }
     *parts, scores = raw.CTCBeamSearchDecoder(inputs, sequence_length, **attrs)
     return list(map(SparseTensor, *parts)), scores
 

@@ -209,6 +209,7 @@ CASES = [
             tf.random.experimental.stateless_fold_in([1, 2], i64(5)),
         ],
     ),
+    Program("empty-range", lambda tf: tf.random.uniform([2], 3, 3, tf.int32)),
     Program("integers-need-bounds", lambda tf: tf.random.uniform([2], dtype=tf.int32)),
     seeded("uniform", lambda tf: tf.random.uniform([3], 1, 4, seed=2), "RandomUniform"),
     seeded("global-seed-only", lambda tf: [tf.random.uniform([]), tf.random.normal(())]),

@@ -65,7 +65,7 @@ def uniform_int(
         raise ValueError(
             f"minval and maxval must be scalars, got shapes {low.shape}, {high.shape}."
         )
-    if low >= high and math.prod(shape):
+    if low >= high and 0 not in shape:
         raise ValueError(f"Need minval < maxval, got {low} >= {high}.")
     bits = full_int(stream, shape, np.dtype(f"u{dtype.itemsize}"))
     return (bits % max(int(high) - int(low), 1)).astype(dtype) + low

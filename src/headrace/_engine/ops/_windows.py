@@ -114,7 +114,7 @@ def _explicit_pairs(flat: Sequence[int], rank: int, data_format: str) -> tuple[A
     return spatial
 
 
-def _lay_out(size: Any, window: Any, stride: int, dilation: int, pair: Any) -> tuple[Any, Any, Any]:
+def _lay_out(size: Any, window: Any, stride: int, dilation: int, pair: Any) -> tuple[Any, ...]:
     """The padding before and after one axis, and its output size. No `pair` means SAME."""
     if size is None or window is None:
         return *(pair or (None, None)), None if pair or size is None else -(-size // stride)

@@ -147,7 +147,8 @@ def _define_sampler(op_type: str, kind: Callable[..., _Classes], **declared: Any
         if attrs["unique"] and wanted > classes.possible:
             raise ValueError(f"cannot draw {wanted} distinct classes out of {classes.possible}.")
         words = reserve(op_type, origin, attrs, wanted * _BLOCKS_PER_CANDIDATE).each_word()
-        drawn, tries = {}, 0
+        drawn: dict[int, int] = {}
+        tries = 0
         while len(drawn) < wanted:
             candidate, tries = classes.draw(words), tries + 1
             drawn[candidate if attrs["unique"] else tries] = candidate

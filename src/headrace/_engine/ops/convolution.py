@@ -132,10 +132,12 @@ def _define_convolution(
     rules: Convolution, names: Sequence[str], sizes_type: str = "int32", **attrs: Any
 ) -> OpDef:
     forward = define_op(names[0], "input: T, filter: T -> output: T", **attrs)
+    extra: dict[str, Any] = {} if sizes_type == "int32" else {sizes_type: INDEX_TYPE}
     by_input = define_op(
         names[1],
         f"input_sizes: {sizes_type}, filter: T, out_backprop: T -> output: T",
-        **attrs | ({} if sizes_type == "int32" else {sizes_type: INDEX_TYPE}),
+        **attrs,
+        **extra,
     )
     by_filter = define_op(
         names[2], "input: T, filter_sizes: int32, out_backprop: T -> output: T", **attrs
@@ -193,19 +195,18 @@ def _define_convolution(
     return forward
 
 
-ATTRS_2D = {
+_ATTRS_2D: dict[str, Any] = {
     "strides": INTS,
     **ANY_PADDING,
     "data_format": FORMAT_2D,
     "dilations": Attr("list(int)", (1, 1, 1, 1)),
 }
-CONV_2D = Convolution(4)
 conv2d = _define_convolution(
-    CONV_2D,
+    Convolution(4),
     ["Conv2D", "Conv2DBackpropInput", "Conv2DBackpropFilter"],
     T=FLOATS | {int32},
     use_cudnn_on_gpu=True,
-    **ATTRS_2D,
+    **_ATTRS_2D,
 )
 depthwise_conv2d = _define_convolution(
     Convolution(4, depthwise=True),
@@ -215,7 +216,7 @@ depthwise_conv2d = _define_convolution(
         "DepthwiseConv2dNativeBackpropFilter",
     ],
     T=FLOATS,
-    **ATTRS_2D,
+    **_ATTRS_2D,
 )
 conv3d = _define_convolution(
     Convolution(5),
@@ -248,7 +249,7 @@ for _position, _part in enumerate(["Input", "Filter"]):
         _position,
         T=FLOATS,
         use_cudnn_on_gpu=True,
-        **ATTRS_2D,
+        **_ATTRS_2D,
     )
     _define_by_example(
         f"Conv3DBackprop{_part}",

@@ -156,13 +156,14 @@ def _link_max_gradients(pool: OpDef, grad: OpDef, grad_grad: OpDef) -> None:
 
 
 _POOL_2D: Attrs = {"ksize": INTS, "strides": INTS, "padding": PADDING, "data_format": FORMAT_2D}
-_POOL_3D = _POOL_2D | {"data_format": FORMAT_3D}
+_PADDED_2D: Attrs = _POOL_2D | ANY_PADDING
+_POOL_3D: Attrs = _POOL_2D | {"data_format": FORMAT_3D}
 _ANY_REAL = Attr("type", float32, REALS)
 _POOL = "input: T -> output: T"
 _GRAD = "orig_input: T, orig_output: T, grad: T -> output: T"
 
-max_pool = define_op("MaxPool", _POOL, T=_ANY_REAL, **_POOL_2D | ANY_PADDING)
-max_pool_grad = define_op("MaxPoolGrad", _GRAD, T=_ANY_REAL, **_POOL_2D | ANY_PADDING)
+max_pool = define_op("MaxPool", _POOL, T=_ANY_REAL, **_PADDED_2D)
+max_pool_grad = define_op("MaxPoolGrad", _GRAD, T=_ANY_REAL, **_PADDED_2D)
 max_pool_grad_grad = define_op("MaxPoolGradGrad", _GRAD, T=REALS, **_POOL_2D)
 _max_3d = (
     define_op("MaxPool3D", _POOL, T=FLOATS, **_POOL_3D),

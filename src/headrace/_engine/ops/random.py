@@ -61,6 +61,12 @@ def _define_stateful(op_type: str, signature: str, **attrs: Any) -> OpDef:
     return define_op(op_type, signature, Effect.READS, **SEED_ATTRS, **attrs).no_gradient()
 
 
+def _batch_by_drawing_more(op: OpDef) -> None:
+    @op.batching
+    def batching(sizes: Batched, *parameters: Batched, **attrs: Any) -> Tensor:
+        return op(sizes.with_batch_size(sizes.shared), *[x.shared for x in parameters], **attrs)
+
+
 def _define_sampler(
     op_type: str, signature: str, sampler: Callable[..., Any], appends: bool = False, **attrs: Any
 ) -> OpDef:
@@ -76,39 +82,37 @@ def _define_sampler(
         stream = reserve(op_type, origin, given, math.prod(shape) * BLOCKS_PER_OUTPUT)
         return sampler(stream, shape, op.signature.output_dtypes(given)[0].numpy, *parameters)
 
-    @op.batching
-    def batching(sizes: Batched, *parameters: Batched, **given: Any) -> Tensor:
-        return op(sizes.with_batch_size(sizes.shared), *[x.shared for x in parameters], **given)
-
+    _batch_by_drawing_more(op)
     return op
 
 
-def _define_by_stateless(op_type: str, stateless: str) -> None:
+def _define_by_stateless(op_type: str, stateless: str, signature: str, **attrs: Any) -> None:
     """An op that takes a stretch of its stream, and leaves drawing to the back end's fast op."""
-    op = _define_stateful(op_type, "shape: T -> output: dtype", dtype=FLOATS, T=INDICES)
+    op = _define_stateful(op_type, signature, T=INDICES, **attrs)
     op.shape(requested_shape)
-    op.batching(lambda sizes, **given: op(sizes.with_batch_size(sizes.shared), **given))
+    _batch_by_drawing_more(op)
+    result_type = op.signature.outputs[0].type_attr or ""
 
     @op.kernel
-    def kernel(sizes: np.ndarray, *, origin: Origin | None, **given: Any) -> np.ndarray:
+    def kernel(sizes: np.ndarray, *bounds: np.ndarray, origin: Origin | None, **given: Any) -> Any:
         blocks = math.prod(requested_sizes(sizes)) * BLOCKS_PER_OUTPUT
         state = reserve(op_type, origin, given, blocks).as_state()
-        inputs, attrs = (
-            [sizes, state[2:], state[:2], _PHILOX],
-            {"dtype": given["dtype"], "Tshape": given["T"]},
-        )
-        return hooks.run_op(getattr(raw, stateless), inputs, attrs, None)[0]
+        inputs = [sizes, state[2:], state[:2], _PHILOX, *bounds]
+        types = {"dtype": given[result_type], "Tshape": given["T"]}
+        return hooks.run_op(getattr(raw, stateless), inputs, types, None)[0]
 
 
-_define_by_stateless("RandomUniform", "StatelessRandomUniformV2")
-_define_by_stateless("RandomStandardNormal", "StatelessRandomNormalV2")
-_define_by_stateless("TruncatedNormal", "StatelessTruncatedNormalV2")
-_define_sampler(
+for _name, _stateless in {
+    "RandomUniform": "StatelessRandomUniformV2",
+    "RandomStandardNormal": "StatelessRandomNormalV2",
+    "TruncatedNormal": "StatelessTruncatedNormalV2",
+}.items():
+    _define_by_stateless(_name, _stateless, "shape: T -> output: dtype", dtype=FLOATS)
+_define_by_stateless(
     "RandomUniformInt",
+    "StatelessRandomUniformIntV2",
     "shape: T, minval: Tout, maxval: Tout -> output: Tout",
-    _distributions.uniform_int,
     Tout=INDICES,
-    T=INDICES,
 )
 _define_sampler(
     "RandomPoissonV2",

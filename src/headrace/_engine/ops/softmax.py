@@ -169,7 +169,6 @@ in_top_k = define_op(
 in_top_k_v2 = define_op(
     "InTopKV2", "predictions: float32, targets: T, k: T -> precision: bool", T=INDEX_TYPE
 ).no_gradient()
-in_top_k.kernel(lambda predictions, targets, *, k: _in_top_k_kernel(predictions, targets, k))
 for _op in (in_top_k, in_top_k_v2):
     _op.shape(lambda predictions, targets, *k: _check_one_label_per_row(predictions, targets)[:1])
     batch_by_merging(_op, 0, 1)
@@ -185,3 +184,6 @@ def _in_top_k_kernel(predictions: np.ndarray, targets: np.ndarray, k: Any) -> np
         return usable
     own = predictions[np.arange(rows), np.where(usable, targets, 0)]
     return usable & ((predictions > own[:, None]).sum(1) < k)
+
+
+in_top_k.kernel(lambda predictions, targets, *, k: _in_top_k_kernel(predictions, targets, k))

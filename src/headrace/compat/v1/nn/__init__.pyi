@@ -8,4 +8,4 @@ from headrace.compat.v1 import space_to_depth as space_to_depth
 from headrace.nn import experimental as experimental
 from headrace.random import log_uniform_candidate_sampler as log_uniform_candidate_sampler
 from headrace.random import uniform_candidate_sampler as uniform_candidate_sampler
-from headrace.nn import *
+from headrace.nn import *  # type: ignore[assignment]

@@ -135,7 +135,7 @@ def fused_batch_norm(
     """The normalized images, and a mean and a variance: in training, the updated ones."""
     if (not is_training or exponential_avg_factor != 1) and (mean is None or variance is None):
         raise ValueError("Inference and running averages need `mean` and `variance`.")
-    moments = [[] if given is None else given for given in (mean, variance)]
+    moments: list[Any] = [[] if given is None else given for given in (mean, variance)]
     attrs = {"epsilon": epsilon, "exponential_avg_factor": exponential_avg_factor}
     attrs.update(data_format=data_format, is_training=is_training, name=name)
     return tuple(raw.FusedBatchNormV3(x, scale, offset, *moments, **attrs)[:3])

@@ -1,4 +1,4 @@
-"""Stateless random numbers in float32. The stateful ops draw through these too."""
+"""Stateless integers and float32 numbers. The stateful ops draw through these too."""
 
 from __future__ import annotations
 
@@ -7,25 +7,43 @@ from headrace._engine.core.dtypes import DType, float32, uint64
 from headrace._engine.ops._philox import AUTO_SELECT, PHILOX
 
 
+def _result(b: Builder, dtype: DType, *inputs: Buffer) -> Buffer | None:
+    """The buffer to draw into, or None if the shape, key, counter or algorithm will not do."""
+    shape, key, counter, alg = inputs
+    if shape.value is None or alg.value is None or len(shape.shape) != 1:
+        return None
+    if (key.shape, counter.shape, alg.shape) != ((1,), (2,), ()):
+        return None
+    if (shape.value < 0).any() or alg.value.item() not in (PHILOX, AUTO_SELECT):
+        return None
+    return b.allocate(shape.value.tolist(), dtype)
+
+
 def _lower_sampler(op_type: str, kernel: str) -> None:
     @lowers(op_type, by_value=(0, 3))
-    def rule(
-        b: Builder, shape: Buffer, key: Buffer, counter: Buffer, alg: Buffer, *, dtype: DType
-    ) -> Buffer | None:
-        if dtype is not float32 or shape.value is None or alg.value is None:
-            return None
-        if len(shape.shape) != 1 or (key.shape, counter.shape, alg.shape) != ((1,), (2,), ()):
-            return None
-        if (shape.value < 0).any() or alg.value.item() not in (PHILOX, AUTO_SELECT):
-            return None
-        result = b.allocate(shape.value.tolist(), dtype)
-        b.emit(kernel, [result.size], [key, counter], [result])
+    def rule(b: Builder, *inputs: Buffer, dtype: DType) -> Buffer | None:
+        result = _result(b, dtype, *inputs) if dtype is float32 else None
+        if result is not None:
+            b.emit(kernel, [result.size], inputs[1:3], [result])
         return result
 
 
 _lower_sampler("StatelessRandomUniformV2", "random_uniform")
 _lower_sampler("StatelessRandomNormalV2", "random_normal")
 _lower_sampler("StatelessTruncatedNormalV2", "random_truncated_normal")
+
+
+@lowers("StatelessRandomUniformFullIntV2", "StatelessRandomUniformIntV2", by_value=(0, 3))
+def _integers(b: Builder, *inputs: Buffer, dtype: DType) -> Buffer | None:
+    result, bounds = _result(b, dtype, *inputs[:4]), inputs[4:]
+    if result is None or any(bound.shape for bound in bounds) or (bounds and dtype.is_unsigned):
+        return None
+    b.emit("random_words", [result.nbytes // 4], inputs[1:3], [result])
+    if not bounds:
+        return result
+    bounded = b.allocate(result.shape, dtype)
+    b.emit("random_bound", [result.size, dtype.size], [result, *bounds], [bounded], in_place=True)
+    return bounded
 
 
 @lowers("StatelessRandomGetKeyCounter")
