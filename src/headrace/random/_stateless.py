@@ -6,6 +6,8 @@ import enum
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from headrace._engine.core import dtypes
 from headrace._engine.core.convert import convert_to_tensor
 from headrace._engine.core.lookup import raw
@@ -52,6 +54,8 @@ def algorithm_number(alg: Any) -> Any:
 def _source(seed: Any, alg: Any = None) -> tuple[Any, ...]:
     """The key, the counter and the algorithm that stateless ops take."""
     number = Algorithm.AUTO_SELECT.value if alg is None else algorithm_number(alg)
+    if isinstance(seed, np.ndarray) and seed.dtype.kind == "u":
+        seed = seed.astype(np.int64)
     return *raw.StatelessRandomGetKeyCounter(seed), number
 
 

@@ -203,6 +203,7 @@ CASES = [
             tf.random.stateless_poisson([3], [1, 2], 4.0),
             tf.random.stateless_binomial([3], [1, 2], 30, 0.4),
             tf.random.experimental.stateless_shuffle(tf.range(6), [1, 2]),
+            tf.random.stateless_uniform([2], np.uint32([1, 2])),
             tf.random.split([1, 2], 3),
             tf.random.fold_in([1, 2], 5),
             tf.random.experimental.stateless_split(i64([1, 2])),
