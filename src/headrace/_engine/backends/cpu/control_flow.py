@@ -129,6 +129,8 @@ def _choose(
         handle: _merge(b, [state.get(handle, handle.initial) for state in states], each_branch)
         for handle in {handle: None for state in states for handle in state}
     }
+    assigned = [h for h, value in t.variables.items() if value is not before.get(h, h.initial)]
+    require(not assigned or not any(map(_has_assertion, codes)))
     for test, code in zip(tests, codes, strict=False):
         b.emit("if", [], [test], [])
         outer += _without_marks(code)
@@ -136,12 +138,16 @@ def _choose(
     outer += _without_marks(codes[-1])
     for _ in tests:
         b.emit("end_if", [], [], [])
-    for handle, value in t.variables.items():
-        if value is not before.get(handle, handle.initial):
-            t.assign(handle, value)
+    for handle in assigned:
+        t.assign(handle, t.variables[handle])
     # Lists that share memory must be one value, which counts all their readers.
     by_memory = {x.memory: x for x in args if isinstance(x, DenseList) and x.readers}
     return [by_memory.setdefault(x.memory, x) if isinstance(x, DenseList) else x for x in outputs]
+
+
+def _has_assertion(code: list[Instruction]) -> bool:
+    """Exactly the assignments before a failed one must hold, which Python control flow ensures."""
+    return any(instruction.kernel == "check" for instruction in code)
 
 
 def _without_marks(code: list[Instruction]) -> list[Instruction]:
@@ -239,6 +245,7 @@ def _lower_while(t: Translator, node: Operation, inputs: list[Any]) -> list[Any]
     for index in lengths:
         args[index].readers = 0
     results = t.call(body, args)
+    require(not written or not _has_assertion(b.instructions))
     _carry_lists(b, [(state[index], results[index]) for index in lengths])
     pairs = [(state[index], results[index]) for index in changing if index not in lengths]
     pairs += [(home, t.read(handle)) for handle, home in homes.items()]

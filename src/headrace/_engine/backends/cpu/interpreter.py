@@ -10,9 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from headrace._engine.backends.cpu.op_sites import Kernel, kernel_for
+from headrace._engine.compiler.cleanup import CASES, IFS, LOOPS
 from headrace._engine.core.dispatch import explain_failure
+from headrace._engine.core.function import Function
 from headrace._engine.core.graph import Operation
 from headrace._engine.core.tensor import Tensor
+
+_BRANCHES = IFS | CASES
 
 # While a profile is open, this is called with each node and the times before and after it.
 observers: list[Callable[[Operation, int, int], None]] = []
@@ -33,6 +37,14 @@ def node_step(node: Operation, constants: dict[int, np.ndarray]) -> Step:
         return Step(kernel_for(node, constants), node.inputs, node.outputs, node)
     except NotImplementedError as error:
         raise explain_failure(error, node.definition, (), node.attrs, node.origin) from None
+
+
+def has_loop(function: Function) -> bool:
+    """Whether a function or one of its branches has a While node."""
+    return any(
+        node.type in LOOPS or (node.type in _BRANCHES and any(map(has_loop, node.functions())))
+        for node in function.nodes
+    )
 
 
 def _getter(slots: list[int]) -> Callable[[list[Any]], Sequence[Any]]:

@@ -221,19 +221,28 @@ def lowers(*op_types: str, by_value: Sequence[int] = ()) -> Callable[[_F], _F]:
             if op_type in LOWERINGS:
                 raise ValueError(f"{op_type} already has a lowering.")
             LOWERINGS[op_type] = Lowering(Rule(rule), tuple(by_value))
+        find_lowering.cache_clear()
         return rule
 
     return register
 
 
+# Loading stops at the family that has an op, so the most used come first.
+_COMMON_FAMILIES = ["views", "elementwise", "movement", "matmul", "indexing"]
+
+
 @functools.cache
-def _load_families() -> None:
-    for file in sorted(os.listdir(os.path.join(os.path.dirname(__file__), "lowerings"))):
-        if not file.startswith(("_", ".")):
-            importlib.import_module(f"{__package__}.lowerings.{file.removesuffix('.py')}")
+def _families() -> list[str]:
+    files = sorted(os.listdir(os.path.join(os.path.dirname(__file__), "lowerings")))
+    names = [file.removesuffix(".py") for file in files if not file.startswith(("_", "."))]
+    return [f"{__package__}.lowerings.{name}" for name in dict.fromkeys(_COMMON_FAMILIES + names)]
 
 
+@functools.cache
 def find_lowering(op_type: str) -> Lowering | None:
     """The lowering of an op, or None if only NumPy can run it."""
-    _load_families()
+    for family in _families():
+        if op_type in LOWERINGS:
+            break
+        importlib.import_module(family)
     return LOWERINGS.get(op_type)

@@ -9,11 +9,10 @@ import numpy as np
 
 from headrace import _native
 from headrace._engine.backends.cpu.control_flow import (
-    CONTROL_RULES,
     written_handles,
     written_inputs,
 )
-from headrace._engine.backends.cpu.interpreter import Interpreter, Step, node_step
+from headrace._engine.backends.cpu.interpreter import Interpreter, Step, has_loop, node_step
 from headrace._engine.backends.cpu.lists import LIST_VALUES, ListType
 from headrace._engine.backends.cpu.lowering import Buffer
 from headrace._engine.backends.cpu.op_sites import Kernel, numpy_kernel
@@ -30,14 +29,6 @@ from headrace._engine.core.resources import current_store
 from headrace._engine.core.tensor import SymbolicTensor, Tensor
 
 _MIN_REST_NODES = 6  # Fewer are not worth a plan cache of their own.
-
-
-def has_loop(function: Function) -> bool:
-    """Whether a function or one of its branches has a While node."""
-    return any(
-        node.type in LOOPS or (node.type in CONTROL_RULES and any(map(has_loop, node.functions())))
-        for node in function.nodes
-    )
 
 
 class _Variable(NamedTuple):

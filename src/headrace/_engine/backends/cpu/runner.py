@@ -8,8 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from headrace import _native
-from headrace._engine.backends.cpu.interpreter import Interpreter
-from headrace._engine.backends.cpu.planner import Planner, has_loop
+from headrace._engine.backends.cpu.interpreter import Interpreter, has_loop
 from headrace._engine.compiler.pipeline import optimize, specialize
 from headrace._engine.core.function import Function
 from headrace._engine.core.hooks import Runner
@@ -56,6 +55,8 @@ class _Runner:
         return self.dispatcher(arrays)
 
     def _plan(self, arrays: list[np.ndarray]) -> Runner | _native.Plan:
+        from headrace._engine.backends.cpu.planner import Planner  # A first call need not wait.
+
         function = specialize(self._function, [array.shape for array in arrays])
         compile_rest = None
         if self._splits < _MAX_SPLITS:

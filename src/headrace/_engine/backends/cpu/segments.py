@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -117,7 +118,13 @@ class Segment:
         plan = _native.Plan(*describe_plan(code, results, assignments, checked))
         # Built when first needed, which for most plans is never.
         slow = functools.partial(Interpreter.of_nodes, self.inputs, self.nodes, outputs, constants)
-        kernel = SegmentKernel(plan, functools.cache(slow), self._list_inputs, list_outputs)
+        used = {
+            x.storage.source
+            for x in itertools.chain(leaving, *[i.reads + i.writes for i in code])
+            if x.storage.kind == "list"
+        }
+        list_inputs = {i: kind for i, kind in self._list_inputs.items() if i in used}
+        kernel = SegmentKernel(plan, functools.cache(slow), list_inputs, list_outputs)
         return Step(kernel, self.inputs, outputs)
 
 
