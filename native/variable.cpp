@@ -80,6 +80,23 @@ PyObject* cell_update(PyObject* self, PyObject* change) {
   return value ? Py_NewRef(Py_None) : nullptr;
 }
 
+// `change` gets an array to write to: the variable's own if no one else can see it, or a copy.
+PyObject* cell_modify(PyObject* self, PyObject* change) {
+  Ref value(cell_read(self, nullptr));
+  if (!value) return nullptr;
+  VariableCell* cell = as_cell(self);
+  unsigned long outer = std::exchange(cell->writer, PyThread_get_thread_ident());
+  const int flags = NPY_ARRAY_CARRAY | NPY_ARRAY_ENSUREARRAY | NPY_ARRAY_ENSURECOPY;
+  if (!PyArray_CheckExact(value.get()) || Py_REFCNT(value.get()) > 2 ||
+      !PyArray_CHKFLAGS(as_array(value.get()), NPY_ARRAY_CARRAY | NPY_ARRAY_OWNDATA)) {
+    value = Ref(PyArray_FromAny(value.get(), nullptr, 0, 0, flags, nullptr));
+  }
+  Ref done(value ? PyObject_CallOneArg(change, value.get()) : nullptr);
+  if (done || value.get() == cell->value) store_in_cell(cell, value.release());
+  cell->writer = outer;
+  return done ? Py_NewRef(Py_None) : nullptr;
+}
+
 PyObject* get_value(PyObject* self, void*) {
   PyObject* value = when_free(self)->value;
   return Py_NewRef(value ? value : Py_None);
@@ -124,6 +141,7 @@ int add_variable_cell(PyObject* module) {
       {"read", cell_read, METH_NOARGS, "The current value, which the caller must not write to."},
       {"assign", cell_assign, METH_O, "Replace the value."},
       {"update", cell_update, METH_O, "Replace the value by `change(value)`, atomically."},
+      {"modify", cell_modify, METH_O, "Let `change(value)` write to the value, atomically."},
       {"__reduce__", cell_reduce, METH_NOARGS, nullptr},
       {}};
   static PyMemberDef members[] = {

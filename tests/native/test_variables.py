@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import headrace as tf
+from headrace import _native
 from tests.native.planning import address_of, assert_same, is_one_plan, normal
 
 
@@ -146,3 +147,14 @@ def test_threads_lose_no_update_and_see_no_partial_one():
         thread.join()
     assert not any(torn)
     assert set(v.numpy().tolist()) == {303}
+
+
+def test_a_cell_is_modified_in_place_unless_its_value_is_shared():
+    cell = _native.VariableCell("v")
+    cell.assign(np.zeros(4))
+    address, version = cell.value.ctypes.data, cell.version
+    cell.modify(lambda value: value.fill(1))
+    assert (cell.value.ctypes.data, cell.version > version) == (address, True)
+    kept = cell.read()[1:]
+    cell.modify(lambda value: value.fill(2))
+    assert (kept.tolist(), cell.read().tolist()) == ([1] * 3, [2] * 4)
