@@ -49,6 +49,18 @@ def heads(x):
     return raw.Transpose(x, [0, 2, 1, 3])
 
 
+def select_slope(x, slope):
+    return raw.Select(x > 0, x, slope * x)
+
+
+def add_slope(x, slope):
+    return raw.Relu(x) + slope * raw.Relu(-x)
+
+
+def leak(x, slope):
+    return raw.Maximum(slope * x, x)
+
+
 def shared_product(x, w, bias):
     product = raw.MatMul(x, w)
     return product + bias, product
@@ -102,7 +114,24 @@ CASES = {
         [HEADS, (2, 5, 3, 6)],
         "Einsum",
     ),
+    "selected-slope": (
+        lambda x, w, a: select_slope(raw.Conv2D(x, w, **SAME) + x, a),
+        [IMAGE, FILTER, (3,)],
+        "+Conv2D",
+    ),
+    "added-slope": (
+        lambda x, w, a: add_slope(raw.Conv2D(x, w, **SAME), a),
+        [IMAGE, FILTER, (1, 1, 3)],
+        "Reshape Neg +Conv2D",
+    ),
+    "leaky-maximum": (lambda x, w: leak(x @ w, 0.25), [(5, 4), (4, 3)], "+MatMul"),
     # What must stay apart.
+    "steep-maximum": (lambda x, w: leak(x @ w, 2.0), [(5, 4), (4, 3)], "MatMul Mul Maximum"),
+    "slope-per-pixel": (
+        lambda x, w, a: add_slope(raw.Conv2D(x, w, **SAME), a),
+        [IMAGE, FILTER, IMAGE[1:]],
+        "Conv2D Relu Neg Relu Mul AddV2",
+    ),
     "two-readers": (shared_product, [(5, 4), (4, 3), (3,)], "MatMul AddV2"),
     "bias-per-row": (lambda x, w, b: x @ w + b, [(3, 4), (4, 3), (3, 1)], "MatMul AddV2"),
     "bias-adds-an-axis": (lambda x, w, b: x @ w + b, [(3, 4), (4, 3), (1, 1, 3)], "MatMul AddV2"),

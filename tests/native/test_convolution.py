@@ -116,9 +116,9 @@ def test_winograd(shape, filters, padding, monkeypatch):
     ids=str,
 )
 def test_epilogues(op, shape, filter_shape):
-    operands = [normal(21), normal(21)[::-1].copy(), normal(*shape[:3], 21)]
+    operands = [normal(21), normal(21)[::-1].copy(), normal(*shape[:3], 21), normal(21)]
     inputs = normal(*shape), normal(*filter_shape, scale=0.2), operands
-    attrs = {"epilogue": ["scale", "bias", "residual"], "activation": "Relu6"} | window()
+    attrs = {"epilogue": ["scale", "bias", "residual", "slope"], "activation": "PRelu"} | window()
     check_native(f"_Contraction{op}", *inputs, tol=1e-4, **attrs)
 
 

@@ -69,7 +69,7 @@ constexpr int64_t vector_start(int v, int64_t last) {
   return V > 1 && v == V - 1 ? (v - 1) * kWidth + last : v * kWidth;
 }
 
-enum Activation : int64_t { kNone, kRelu, kRelu6, kLeakyRelu };
+enum Activation : int64_t { kNone, kRelu, kRelu6, kLeakyRelu, kPRelu };
 
 // result = activation(sum * scale[channel] + bias[channel] + residual[index]). Null parts are
 // skipped.
@@ -79,6 +79,7 @@ struct Epilogue {
   const float* scale = nullptr;
   const float* bias = nullptr;
   const float* residual = nullptr;
+  const float* slope = nullptr;  // For kPRelu: one alpha per channel.
   Activation activation = kNone;
   float alpha = 0;
 
@@ -90,6 +91,7 @@ struct Epilogue {
     if (params[1]) bias = static_cast<const float*>(*buffers++);
     if (params[2]) residual = static_cast<const float*>(*buffers++);
     activation = static_cast<Activation>(params[3]);
+    if (activation == kPRelu) slope = static_cast<const float*>(*buffers++);
     const auto bits = static_cast<uint32_t>(params[4]);
     __builtin_memcpy(&alpha, &bits, sizeof alpha);
   }
@@ -114,8 +116,8 @@ struct Epilogue {
       HEADRACE_EACH(y += get(bias + i, n));
     }
     if (residual) HEADRACE_EACH(y += get(residual + at[r] + i, n));
-    if (activation == kLeakyRelu) {
-      HEADRACE_EACH(y = y > 0 ? y : y * alpha);
+    if (activation >= kLeakyRelu) {
+      HEADRACE_EACH(y = y > 0 ? y : y * (slope ? get(slope + i, n) : splat(alpha)));
     } else if (activation != kNone) {
       HEADRACE_EACH(y = at_least(y, Floats{}));
       if (activation == kRelu6) HEADRACE_EACH(y = at_most(y, splat(6.0f)));

@@ -47,6 +47,7 @@ Epilogue epilogue_at(const Product& p, int64_t offset) {
   Epilogue moved = p.epilogue;
   if (moved.scale) moved.scale += offset % p.channels;
   if (moved.bias) moved.bias += offset % p.channels;
+  if (moved.slope) moved.slope += offset % p.channels;
   if (moved.residual) moved.residual += offset;
   return moved;
 }

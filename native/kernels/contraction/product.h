@@ -60,7 +60,7 @@ struct Product {
   float* c;
   bool packed = false;      // b is [panel][depth][kPanel], as `pack_columns` leaves it.
   bool accumulate = false;  // Add to what c holds.
-  int64_t channels = 1;     // The length of the epilogue's scale and bias: the last axis of c.
+  int64_t channels = 1;     // The length of the epilogue's vectors: the last axis of c.
   Epilogue epilogue = {};
 };
 

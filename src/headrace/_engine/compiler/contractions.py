@@ -12,7 +12,7 @@ import numpy as np
 
 from headrace._engine.compiler.contractions_layout import CONTRACTIONS
 from headrace._engine.compiler.contractions_ops import ACTIVATIONS, FUSED, STEPS
-from headrace._engine.compiler.rewrite import Pattern, uses
+from headrace._engine.compiler.rewrite import Const, Pattern, Var, uses
 from headrace._engine.core.dtypes import float32
 from headrace._engine.core.function import Function
 from headrace._engine.core.graph import Operation
@@ -41,13 +41,13 @@ class _Chain:
         self.operands: dict[str, Any] = dict(zip(steps, node.inputs[2:], strict=True))
 
     @staticmethod
-    def ending_in(tensor: SymbolicTensor) -> _Chain | None:
-        """The chain that computes a tensor, if it can take another step."""
+    def ending_in(tensor: SymbolicTensor, readers: int = 1) -> _Chain | None:
+        """The chain that computes a tensor, if it can take another step that has these readers."""
         inner, reshape = tensor, None
-        if tensor.op.type in _RESHAPES and uses(tensor) == 1:
-            inner, reshape = tensor.op.inputs[0], tensor.op
+        if tensor.op.type in _RESHAPES and uses(tensor) == readers:
+            inner, reshape, readers = tensor.op.inputs[0], tensor.op, 1
         node = inner.op
-        if node.type not in _OPS or inner.dtype is not float32 or uses(inner) != 1:
+        if node.type not in _OPS or inner.dtype is not float32 or uses(inner) != readers:
             return None
         attrs = node.attrs
         if attrs.get("activation") or attrs.get("N", 2) != 2 or attrs.get("data_format") == "NCHW":
@@ -64,10 +64,15 @@ class _Chain:
             return True
         return "bias" not in self.operands and step not in self.operands
 
-    def vector(self, tensor: SymbolicTensor, rank: int | None) -> Any:
+    def vector(self, tensor: SymbolicTensor) -> Any:
         """The tensor as a vector, or its value, if it has one number per channel."""
-        sizes = tensor.shape.sizes
-        if not sizes or sizes[-1] != self.channels or len(sizes) > (rank or 1):
+        sizes, rank = tensor.shape.sizes, (self.reshape or self.node).outputs[0].shape.rank
+        if (
+            self.channels is None
+            or not sizes
+            or sizes[-1] != self.channels
+            or len(sizes) > (rank or 1)
+        ):
             return None
         if any(size != 1 for size in sizes[:-1]):
             return None
@@ -141,7 +146,7 @@ def fuse_vector(node: Operation) -> Tensor | None:
     for chain, other in _either_way(node):
         if not chain.takes_vector("scale" if node.type == "Mul" else "bias"):
             continue
-        vector = chain.vector(other, (chain.reshape or chain.node).outputs[0].shape.rank)
+        vector = chain.vector(other)
         if vector is None:
             continue
         if node.type == "Mul":
@@ -198,3 +203,56 @@ def fuse_activation(node: Operation) -> Tensor | None:
     """It ends the epilogue."""
     chain = _Chain.ending_in(node.inputs[0])
     return chain and chain.build(activation=node.type, alpha=node.attrs.get("alpha", 0.0))
+
+
+_X = Var("x")
+_SLOPED = Pattern("Mul", _X, Var("slope"), sole=True, commutes=True)
+
+
+def _with_slope(x: SymbolicTensor, readers: int, slope: SymbolicTensor, sign: int) -> Tensor | None:
+    """End the chain of `x` by multiplying its negative values by `sign * slope`."""
+    chain, value = _Chain.ending_in(x, readers), static_value(slope)
+    if chain is None or slope is x:
+        return None
+    if value is not None and value.ndim == 0:
+        return chain.build(activation="LeakyRelu", alpha=sign * float(value))
+    if (vector := chain.vector(slope)) is None:
+        return None
+    chain.operands["slope"] = vector if sign > 0 else _vector_op("Neg", vector)
+    return chain.build(activation="PRelu")
+
+
+@CONTRACTIONS.rule(
+    Pattern(("Select", "SelectV2"), Pattern("Greater", _X, Const("zero"), sole=True), _X, _SLOPED)
+)
+def fuse_selected_slope(
+    node: Operation, x: SymbolicTensor, zero: np.ndarray, slope: SymbolicTensor
+) -> Tensor | None:
+    """TensorFlow has no op for a parametric ReLU, so models spell it out."""
+    return _with_slope(x, 3, slope, 1) if zero.ndim == 0 and zero == 0 else None
+
+
+_NEGATIVE_PART = Pattern("Relu", Pattern("Neg", _X, sole=True), sole=True)
+
+
+@CONTRACTIONS.rule(
+    Pattern(
+        ("Add", "AddV2"),
+        Pattern("Relu", _X, sole=True),
+        Pattern("Mul", _NEGATIVE_PART, Var("slope"), sole=True, commutes=True),
+        commutes=True,
+    )
+)
+def fuse_added_slope(node: Operation, x: SymbolicTensor, slope: SymbolicTensor) -> Tensor | None:
+    """This is how Keras spells it."""
+    return _with_slope(x, 2, slope, -1)
+
+
+@CONTRACTIONS.rule(Pattern("Maximum", _X, _SLOPED, commutes=True))
+def fuse_maximum_slope(node: Operation, x: SymbolicTensor, slope: SymbolicTensor) -> Tensor | None:
+    """And this is the leaky ReLU of older models."""
+    value = static_value(slope)
+    is_leaky = (
+        value is not None and value.dtype == np.float32 and ((value > 0) & (value <= 1)).all()
+    )
+    return _with_slope(x, 2, slope, 1) if is_leaky else None

@@ -1,7 +1,8 @@
 """Products and convolutions that end in an epilogue, which kernels apply before they store.
 
 `_ContractionConv2D(a, b, operands)` is `activation(Conv2D(a, b) * scale + bias + residual)`, and
-likewise for the other ops. `epilogue` names the operands that are present, in that order.
+likewise for the other ops. `epilogue` names the operands that are present, in that order. The
+activation "PRelu" is a LeakyRelu with a `slope` for each channel.
 """
 
 from __future__ import annotations
@@ -16,7 +17,7 @@ from headrace._engine.core.registry import OpDef, define_op
 from headrace._engine.core.shape import TensorShape, broadcast_shapes
 from headrace._engine.core.tensor import Tensor
 
-STEPS = ("scale", "bias", "residual")
+STEPS = ("scale", "bias", "residual", "slope")
 ACTIVATIONS = ("Relu", "Relu6", "LeakyRelu")
 
 
@@ -25,7 +26,7 @@ def _define_fused(plain: Any) -> OpDef:
         f"_Contraction{plain.name}",
         "a: T, b: T, operands: Count * T -> output: T",
         epilogue=Attr("list(string)", (), STEPS),
-        activation=Attr("string", "", ("", *ACTIVATIONS)),
+        activation=Attr("string", "", ("", "PRelu", *ACTIVATIONS)),
         alpha=0.0,
         **plain.signature.attrs,
     )
@@ -35,15 +36,18 @@ def _define_fused(plain: Any) -> OpDef:
         inputs = plain.signature.group_inputs([a, b], attrs)
         result = TensorShape(plain.shape_rule.bind(attrs)(*inputs))
         if "residual" in attrs["epilogue"]:
-            return broadcast_shapes(result, operands[-1].shape)
+            return broadcast_shapes(result, operands[attrs["epilogue"].index("residual")].shape)
         return result
 
     @fused.kernel
     def kernel(a: np.ndarray, b: np.ndarray, operands: list[np.ndarray], **attrs: Any) -> Any:
         (result,) = plain.bind_kernel(attrs)(a, b)
         for step, operand in zip(attrs["epilogue"], operands, strict=True):
-            result = result * operand if step == "scale" else result + operand
-        if attrs["activation"]:
+            if step == "slope":
+                result = np.where(result > 0, result, result * operand)
+            else:
+                result = result * operand if step == "scale" else result + operand
+        if attrs["activation"] in ACTIVATIONS:
             (result,) = getattr(raw, attrs["activation"]).bind_kernel(attrs)(result)
         return result
 

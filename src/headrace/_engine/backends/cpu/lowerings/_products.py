@@ -13,7 +13,7 @@ from headrace._engine.core.dtypes import float32
 Axis = tuple[int, int, int, int]
 
 _UNIT: list[Axis] = [(1, 0, 0, 0)]
-_ACTIVATIONS = ("", "Relu", "Relu6", "LeakyRelu")
+_ACTIVATIONS = ("", "Relu", "Relu6", "LeakyRelu", "PRelu")
 WIDEST_PANEL = 64  # Packed weights have room for whole panels of any instruction set.
 _FEW_ROWS = 3  # Up to here, the kernel reads weights as fast where they lie.
 _ONE_PASS_DEPTH = 256  # Up to here, the kernel writes each element of the result once.
@@ -25,6 +25,7 @@ class Epilogue(NamedTuple):
     scale: Buffer | None = None
     bias: Buffer | None = None
     residual: Buffer | None = None
+    slope: Buffer | None = None
     activation: str = ""
     alpha: float = 0.0
 
@@ -37,14 +38,13 @@ class Epilogue(NamedTuple):
         return Epilogue(**named, activation=attrs["activation"], alpha=attrs["alpha"])
 
     def fits(self, shape: tuple[int, ...]) -> bool:
-        """Whether scale and bias have one value per channel, and the residual one per element."""
-        vectors = (x for x in self[:2] if isinstance(x, Buffer))
-        return all(x.shape == shape[-1:] for x in vectors) and (
+        """Whether the vectors have one value per channel, and the residual one per element."""
+        return all(x.shape == shape[-1:] for x in (self.scale, self.bias, self.slope) if x) and (
             self.residual is None or self.residual.shape == shape
         )
 
     def reads(self) -> list[Buffer]:
-        return [x for x in (self.scale, self.bias, self.residual) if x is not None]
+        return [x for x in (self.scale, self.bias, self.residual, self.slope) if x]
 
     def params(self) -> list[int]:
         bits = int.from_bytes(struct.pack("<f", self.alpha), "little")
@@ -94,7 +94,7 @@ class Product:
                 (kept if axis[3] else depth).append(axis)
         kept.sort(key=lambda axis: -axis[3])
         # A per-channel epilogue needs the columns to be the last axis, and only that.
-        last = epilogue.scale or epilogue.bias
+        last = epilogue.scale or epilogue.bias or epilogue.slope
         has_columns = bool(kept) and kept[-1][3] == 1 and (last is None or last.size > 1)
         self.swapped = may_swap and has_columns and not kept[-1][2]
         if self.swapped:
