@@ -136,3 +136,19 @@ def test_deep_graphs_need_no_recursion():
     function, _ = traced(program, VECTOR)
     result = step_through(optimize(function), [np.zeros(3, np.float32)], native=True)
     assert result[0].tolist() == [1500] * 3
+
+
+def test_loops_and_branches_compute_only_what_is_read():
+    def program(x):
+        def body(i, used, unused):
+            return i + 1, used * 2, tf.exp(unused)
+
+        y = tf.while_loop(lambda i, *_: i < 3, body, [0, x, x])[1]
+        return tf.cond(x[0] > 0, lambda: (tf.exp(y), y), lambda: (tf.exp(x), x))[1]
+
+    function, captured = traced(program, VECTOR)
+    clean = cleaned(function)
+    inner = [kind for node in clean.nodes for f in node.functions() for kind in op_types(f)]
+    assert "Mul" in inner
+    assert "Exp" not in inner
+    assert step_through(clean, [np.ones(3, np.float32), *captured])[0].tolist() == [8, 8, 8]

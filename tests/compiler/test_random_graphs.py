@@ -44,6 +44,7 @@ STEPS = [
     lambda pick, x, y: tf.ones_like(y) - x,
     lambda pick, x, y: tf.reverse(x, [pick.randrange(3)]),
     lambda pick, x, y: tf.reshape(tf.tanh(tf.reshape(x, [-1])), tf.shape(x)),
+    lambda pick, x, y: tf.add_n([tf.sin(x * y), *[tf.cos(y - x)] * 2]),
     reduced_and_restored,
 ]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
@@ -9,7 +10,8 @@ import numpy as np
 
 from headrace._engine.compiler import variables
 from headrace._engine.compiler.copying import has_effect
-from headrace._engine.compiler.folding import folded, holds_plain_values, work_key
+from headrace._engine.compiler.folding import folded, holds_plain_values, value_key, work_key
+from headrace._engine.compiler.pruning import live_variables, narrowed, only, with_outputs
 from headrace._engine.compiler.rewrite import Rewriter
 from headrace._engine.compiler.simplify import SIMPLIFY
 from headrace._engine.core import dtypes
@@ -111,7 +113,7 @@ class _Cleaner(Rewriter):
         return self._constant(facts.value, placeholder.dtype)
 
     def _constant(self, value: np.ndarray, dtype: dtypes.DType) -> SymbolicTensor:
-        key = work_key(raw.Const, (), {"value": value, "dtype": dtype})
+        key = dtype, value_key(value)
         if key not in self._done:
             self._done[key] = [self.graph.constant(value, dtype)]
         return self._done[key][0]
@@ -150,10 +152,17 @@ class _Cleaner(Rewriter):
                 self._done[key] = list(map(self._constant, values, [x.dtype for x in copy.outputs]))
         return self._done[key]
 
-    def _copy(self, node: Operation, inputs: list[SymbolicTensor], attrs: Attrs) -> Operation:
+    def _copy(
+        self,
+        node: Operation,
+        inputs: list[SymbolicTensor],
+        attrs: Attrs,
+        kept: list[int] | None = None,
+    ) -> Operation:
         copy = self.graph.add_node(node.definition, inputs, attrs, node.name, node.origin)
         copy.device = node.device
-        for old, new in zip(node.outputs, copy.outputs, strict=True):
+        before = node.outputs if kept is None else only(node.outputs, kept)
+        for old, new in zip(before, copy.outputs, strict=True):
             if new.contents is None and old.contents is not None:
                 new.contents = old.contents
         if has_effect(copy, Effect.WRITES):
@@ -189,11 +198,16 @@ class _Cleaner(Rewriter):
 
     def _inline(self, function: Function, args: Sequence[SymbolicTensor]) -> list[SymbolicTensor]:
         outer, self.values = self.values, {}
+        self.old_uses.update([id(x) for node in function.nodes for x in node.inputs])
+        self.old_uses.update(map(id, function.outputs))
         self.bind(function.inputs, args)
         for node in function.nodes:
             self.visit(node)
         inner, self.values = self.values, outer
         return [inner[id(x)] for x in function.outputs]
+
+    def _read_outputs(self, node: Operation) -> list[int]:
+        return [index for index, x in enumerate(node.outputs) if self.old_uses[id(x)]]
 
     def _choice(self, node: Operation, inputs: list[SymbolicTensor]) -> Sequence[SymbolicTensor]:
         attrs, (selector, *args) = node.attrs, inputs
@@ -202,44 +216,37 @@ class _Cleaner(Rewriter):
         known = static_value(selector)
         if known is not None and known.ndim == 0 and (not is_if or known.dtype == bool):
             return self._inline(branches[int(known) if 0 <= known < len(branches) else -1], args)
-        facts = list(map(Facts.about, args))
-        branches = tuple(clean_up(branch, facts) for branch in branches)
+        facts, kept = list(map(Facts.about, args)), self._read_outputs(node)
+        branches = tuple(clean_up(narrowed(branch, None, kept), facts) for branch in branches)
         changed: dict[str, Any] = {"branches": branches}
         if is_if:
             changed = {"else_branch": branches[0], "then_branch": branches[1]}
-        outputs = self._copy(node, inputs, attrs | changed).outputs
-        for index, output in enumerate(outputs):
-            output.shape = branches[0].outputs[index].shape
-            for branch in branches[1:]:
-                output.shape = output.shape.most_specific_compatible_shape(
-                    branch.outputs[index].shape
-                )
+        copy = self._copy(node, inputs, with_outputs(attrs, "Tout", kept) | changed, kept)
+        outputs = [selector] * len(node.outputs)  # Nothing reads those that stay so.
+        for index, output in enumerate(copy.outputs):
+            shapes = [branch.outputs[index].shape for branch in branches]
+            output.shape = functools.reduce(TensorShape.most_specific_compatible_shape, shapes)
+            outputs[kept[index]] = output
         return outputs
 
     def _loop(self, node: Operation, inputs: list[SymbolicTensor]) -> Sequence[SymbolicTensor]:
-        old = node.attrs["body"]
+        cond, old = node.attrs["cond"], node.attrs["body"]
+        kept = live_variables(cond, old, self._read_outputs(node))
+        cond, old, args = narrowed(cond, kept, None), narrowed(old, kept, kept), only(inputs, kept)
         fixed = [_passed_through(y) is x for x, y in zip(old.inputs, old.outputs, strict=True)]
-        facts = [
-            Facts.about(x) if f else Facts(x.shape) for x, f in zip(inputs, fixed, strict=True)
-        ]
+        facts = [Facts.about(x) if f else Facts(x.shape) for x, f in zip(args, fixed, strict=True)]
         while True:
             # Suppose that shapes stay as they start, and withdraw that where the body disagrees.
-            body = clean_up(old, facts)
-            changing = [
-                index
-                for index, (fact, x, y) in enumerate(
-                    zip(facts, old.inputs, body.outputs, strict=True)
-                )
-                if fact.shape.rank is not None
-                and not x.shape.is_subtype_of(fact.shape)
-                and not y.shape.is_subtype_of(fact.shape)
-            ]
-            if not changing:
+            body, is_settled = clean_up(old, facts), True
+            for index, (x, y) in enumerate(zip(old.inputs, body.outputs, strict=True)):
+                supposed = facts[index].shape
+                if not x.shape.is_subtype_of(supposed) and not y.shape.is_subtype_of(supposed):
+                    facts[index], is_settled = Facts(), False
+            if is_settled:
                 break
-            for index in changing:
-                facts[index] = Facts()
-        changed = {"cond": clean_up(node.attrs["cond"], facts), "body": body}
-        outputs = self._copy(node, inputs, node.attrs | changed).outputs
-        for output, inner in zip(outputs, body.inputs, strict=True):
-            output.shape = inner.shape
-        return [x if f else y for x, y, f in zip(inputs, outputs, fixed, strict=True)]
+        attrs = with_outputs(node.attrs, "T", kept) | {"cond": clean_up(cond, facts), "body": body}
+        outputs = list(inputs)
+        for index, output in enumerate(self._copy(node, args, attrs, kept).outputs):
+            output.shape = body.inputs[index].shape
+            outputs[kept[index]] = args[index] if fixed[index] else output
+        return outputs

@@ -94,8 +94,8 @@ class _Scheduler:
 
     def _merged(self, clusters: list[_Cluster]) -> _Cluster:
         result = _Cluster()
-        for cluster in clusters:
-            if cluster is result or cluster.nodes[0] not in self.open:
+        for cluster in dict.fromkeys(clusters):
+            if cluster.nodes[0] not in self.open:
                 continue
             if len(result.nodes) + len(cluster.nodes) >= _MAX_NODES:
                 self._close(cluster.nodes[:1])

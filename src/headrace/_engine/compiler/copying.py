@@ -6,12 +6,17 @@ import collections
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
+
 from headrace._engine.compiler.variables import identity_of, set_identity
 from headrace._engine.core import static
+from headrace._engine.core.dtypes import DType
 from headrace._engine.core.function import FuncGraph, Function
 from headrace._engine.core.graph import Operation
+from headrace._engine.core.lookup import raw
 from headrace._engine.core.origin import Origin
 from headrace._engine.core.registry import Effect, OpDef
+from headrace._engine.core.shape import TensorShape
 from headrace._engine.core.signature import Attrs
 from headrace._engine.core.tensor import SymbolicTensor, Tensor
 
@@ -54,9 +59,16 @@ class CompiledGraph(FuncGraph):
         node = self.add_bare_node(op, [self.capture(x) for x in inputs], attrs, name, origin)
         try:  # noqa: SIM105 (this is the compiler's hottest line)
             static.infer(node)
-        except ValueError:
+        except (ValueError, IndexError, TypeError):
             pass
         return node
+
+    def constant(self, array: np.ndarray, dtype: DType, name: str | None = None) -> SymbolicTensor:
+        """Add a Const node. There is nothing to infer."""
+        attrs = {"value": array, "dtype": dtype}
+        (tensor,) = self.add_bare_node(raw.Const, (), attrs, name or "Const", self.origin).outputs
+        tensor.shape, tensor.known = TensorShape.of(array.shape), array
+        return tensor
 
     def full_name(self, name: str) -> str:
         """Names are made unique as nodes are added."""

@@ -50,16 +50,17 @@ def holds_plain_values(tensor: SymbolicTensor) -> bool:
     return tensor.dtype.is_numpy_compatible
 
 
-def _hashable(value: Any) -> Hashable:
+def value_key(value: Any) -> Hashable:
+    """A key that is equal for equal attributes. A large array equals only itself."""
     if isinstance(value, np.ndarray):
         if value.size > _SMALL or value.dtype.kind == "O":
             return id(value)
         return value.shape, value.tobytes()
     if isinstance(value, float):
         return value.hex()  # It tells -0.0 from 0.0.
-    return tuple(map(_hashable, value)) if isinstance(value, tuple) else value
+    return tuple(map(value_key, value)) if isinstance(value, tuple) else value
 
 
 def work_key(op: OpDef, inputs: Sequence[SymbolicTensor], attrs: Attrs) -> Hashable:
     """A key that is equal for pure nodes which compute the same."""
-    return op, *map(id, inputs), None, *[_hashable(attrs[name]) for name in op.signature.attrs]
+    return op, *map(id, inputs), None, *[value_key(attrs[name]) for name in op.signature.attrs]

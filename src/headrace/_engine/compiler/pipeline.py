@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-import functools
-import importlib
-import importlib.util
-from collections.abc import Callable, Sequence
+import contextlib
+import gc
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from headrace._engine.compiler.cleanup import CASES, IFS, LOOPS, clean_up, own_facts
+from headrace._engine.compiler.clustering import fuse_elementwise
+from headrace._engine.compiler.contractions import fuse_contractions
 from headrace._engine.core.function import Function
 from headrace._engine.core.shape import TensorShape
+from headrace._engine.transforms.legacy import modernized
 
 _CONTROL_FLOW = IFS | CASES | LOOPS
 
@@ -24,12 +26,16 @@ class Optimized(Function):
         self.cleaned = cleaned
 
 
-@functools.cache
-def _optional(module: str, name: str) -> Callable[[Function], Function]:
-    module = f"headrace._engine.{module}"
-    if importlib.util.find_spec(module) is None:
-        return lambda function: function
-    return getattr(importlib.import_module(module), name)
+@contextlib.contextmanager
+def _without_collections() -> Iterator[None]:
+    """The passes make many objects that all live on, which the collector would keep scanning."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def cleaned(function: Function) -> Function:
@@ -37,14 +43,16 @@ def cleaned(function: Function) -> Function:
     if isinstance(function, Optimized):
         return function.cleaned
     facts = own_facts(function)
-    return clean_up(_optional("transforms.legacy", "modernized")(function), facts)
+    return clean_up(modernized(function), facts)
 
 
+@_without_collections()
 def optimize(function: Function) -> Function:
     """A faster function with the same inputs, outputs and effects, for inputs of any shape."""
     return function if isinstance(function, Optimized) else _fused(cleaned(function))
 
 
+@_without_collections()
 def specialize(function: Function, input_shapes: Sequence[Any]) -> Function:
     """Like `optimize`, for inputs of these shapes only. None stands for any shape."""
     shapes = list(map(TensorShape, input_shapes))
@@ -56,8 +64,7 @@ def specialize(function: Function, input_shapes: Sequence[Any]) -> Function:
 
 
 def _fused(clean: Function) -> Optimized:
-    function = _optional("compiler.contractions", "fuse_contractions")(clean)
-    function = _optional("compiler.clustering", "fuse_elementwise")(function)
+    function = fuse_elementwise(fuse_contractions(clean))
     for node in function.nodes:
         if node.type in _CONTROL_FLOW:
             node.attrs = {name: _with_fused_bodies(value) for name, value in node.attrs.items()}
