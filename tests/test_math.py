@@ -74,6 +74,7 @@ def test_transforms_over_any_axes_match_numpy():
     x = normal(3, 4, 5, dtype=np.float64)
     spectrum = tf.signal.rfftnd(x, [6, 2], [2, 0], "ortho")
     np.testing.assert_allclose(spectrum, np.fft.rfftn(x, [6, 2], [2, 0], "ortho"), atol=1e-12)
+    np.testing.assert_allclose(tf.signal.irfftnd(tf.signal.rfftnd(x), [3, 4, 5]), x, atol=1e-12)
     np.testing.assert_allclose(tf.signal.ifftnd(tf.signal.fftnd(x + 0j)), x, atol=1e-12)
 
 

@@ -78,7 +78,11 @@ def floormod(x: Any, y: Any, name: str | None = None) -> Tensor:
 
 
 def divide_no_nan(x: Any, y: Any, name: str | None = None) -> Tensor:
-    """`x / y`, or 0 where `y` is 0."""
+    """`x / y`, or 0 where `y` is 0. It gives floats for integers."""
+    x, y = as_pair(x, y)
+    if x.dtype.is_integer and y.dtype is x.dtype:
+        wide = dtypes.float32 if x.dtype.size <= 2 else dtypes.float64
+        x, y = raw.Cast(x, DstT=wide), raw.Cast(y, DstT=wide)
     return raw.DivNoNan(x, y, name=name or "div_no_nan")
 
 
@@ -157,7 +161,7 @@ def logical_xor(x: Any, y: Any, name: str = "LogicalXor") -> Tensor:
 
 def add_n(inputs: Any, name: str | None = None) -> Tensor:
     """The sum of a list of tensors or IndexedSlices of one shape."""
-    items = list(inputs) if hasattr(inputs, "__iter__") and not isinstance(inputs, Tensor) else []
+    items = list(inputs) if hasattr(inputs, "__iter__") else []
     if not items:
         raise ValueError("`inputs` must be a list of at least one tensor, all of one shape.")
     if len(items) > 1:

@@ -65,9 +65,7 @@ def _lengths(fft_length: Any, rank: int) -> list[Any]:
 
 
 def _rfft(input_tensor: Any, fft_length: Any, rank: int, name: str | None) -> Tensor:
-    x = convert_to_tensor(
-        input_tensor, dtype_hint=None if hasattr(input_tensor, "dtype") else dtypes.float32
-    )
+    x = convert_to_tensor(input_tensor, dtype_hint=dtypes.float32)
     if x.dtype not in (dtypes.float32, dtypes.float64):
         raise ValueError(f"A real transform needs float32 or float64, got {x.dtype.name}.")
     with op_scope(name, transform("RFFT", rank).name.lower()) as name:
@@ -79,9 +77,7 @@ def _rfft(input_tensor: Any, fft_length: Any, rank: int, name: str | None) -> Te
 
 
 def _irfft(input_tensor: Any, fft_length: Any, rank: int, name: str | None) -> Tensor:
-    x = convert_to_tensor(
-        input_tensor, dtype_hint=None if hasattr(input_tensor, "dtype") else dtypes.complex64
-    )
+    x = convert_to_tensor(input_tensor, dtype_hint=dtypes.complex64)
     if not x.dtype.is_complex:
         raise ValueError(f"An inverse real transform needs complex values, got {x.dtype.name}.")
     with op_scope(name, transform("IRFFT", rank).name.lower()) as name:

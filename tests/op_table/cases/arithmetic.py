@@ -84,6 +84,7 @@ CASES = [
             tf.truncatediv(LEFT, RIGHT),
             tf.truncatemod(LEFT, RIGHT),
             tf.negative(1),
+            tf.math.divide_no_nan(LEFT, 2),
         ],
     ),
     Program(

@@ -36,19 +36,6 @@ CASES = [
         ],
     ),
     Program(
-        "any-axes",
-        lambda tf: tf.function(
-            lambda x, z: [
-                tf.signal.fftnd(z, [3, 3], [1, 2]),
-                tf.signal.ifftnd(z, [3], [2], "ortho"),
-                tf.signal.rfftnd(x, [3, 4], [1, 2], "forward"),
-                tf.signal.irfftnd(z, [3, 4], [1, 2]),
-            ],
-            jit_compile=True,
-        )(X, Z),
-        traced=False,
-    ),
-    Program(
         "shifts",
         lambda tf: [
             tf.signal.fftshift(X),

@@ -223,7 +223,8 @@ def _eig_kernel(x: np.ndarray, *, compute_v: bool) -> Any:
 def _eigenvectors(call: OpCall) -> Any:
     if call.attrs["compute_v"]:
         return call.outputs
-    return call.definition(call.inputs[0], **call.attrs | {"compute_v": True})
+    attrs: dict[str, Any] = call.attrs | {"compute_v": True}
+    return call.definition(call.inputs[0], **attrs)
 
 
 @eigh.gradient

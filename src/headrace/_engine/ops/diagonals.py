@@ -227,7 +227,7 @@ def _band_part_kernel(x: np.ndarray, below: np.ndarray, above: np.ndarray) -> np
 
 diag = define_op("Diag", "diagonal: T -> output: T", T=NUMBERS)
 diag.shape(lambda x: x.shape.with_rank_at_least(1) + x.shape)
-diag.gradient(lambda call, upstream: (diag_part(upstream),))
+diag.gradient(lambda call, upstream: (raw.DiagPart(upstream),))
 diag_part = define_op("DiagPart", "input: T -> diagonal: T", T=NUMBERS)
 diag_part.gradient(lambda call, upstream: (diag(upstream),))
 

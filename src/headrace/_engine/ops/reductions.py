@@ -87,7 +87,7 @@ def _define_reduction(op_type: str, reduce: Callable[..., Any], types: Any = Non
     return op
 
 
-def accurate_sum(x: np.ndarray, axes: tuple[int, ...], keepdims: bool = False) -> np.ndarray:
+def accurate_sum(x: np.ndarray, axes: tuple[int, ...], keepdims: Any = False) -> np.ndarray:
     """A sum, maybe in a wider dtype, whose error does not grow with its length."""
     wide: Any = np.float64 if is_narrow_float(x.dtype) else None
     if x.dtype.char in "fF" and math.prod([x.shape[axis] for axis in axes]) > _SHORT_SUM:

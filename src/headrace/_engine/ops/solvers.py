@@ -225,7 +225,8 @@ def _banded_kernel(bands: np.ndarray, rhs: np.ndarray, *, lower: bool, adjoint: 
 @banded_solve.gradient
 def _solve_gradient(call: OpCall, upstream: Tensor) -> Gradients:
     (matrix, rhs), x, flipped = call.inputs, call.outputs[0], call.attrs["adjoint"]
-    of_rhs = call.definition(matrix, upstream, **call.attrs | {"adjoint": not flipped})
+    attrs: dict[str, Any] = call.attrs | {"adjoint": not flipped}
+    of_rhs = call.definition(matrix, upstream, **attrs)
     if not call.needed[0]:
         return None, unbroadcast(of_rhs, rhs)
     of_matrix = -(product(x, of_rhs, adj_y=True) if flipped else product(of_rhs, x, adj_y=True))
@@ -253,7 +254,9 @@ def _least_squares_kernel(
 ) -> Any:
     _check_system(matrix, rhs, square=False)
     if not fast:  # The solution of least norm, whatever the rank. It takes no regularizer.
-        return np.linalg.pinv(widened(matrix), rtol=None) @ widened(rhs)
+        matrix = widened(matrix)
+        noise = max(matrix.shape[-2:]) * np.finfo(matrix.dtype).eps
+        return np.linalg.pinv(matrix, noise) @ widened(rhs)
     wide = np.complex128 if matrix.dtype.kind == "c" else np.float64
     a, b = matrix.astype(wide), rhs.astype(wide)
     flipped, ridge = adjoint_array(a), l2 * np.eye(min(a.shape[-2:]))

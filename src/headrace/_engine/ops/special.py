@@ -54,7 +54,9 @@ def _over(value: Tensor, x: Tensor, at: float, limit: float) -> Tensor:
     return raw.SelectV2(is_pole, limit, value / raw.SelectV2(is_pole, 1, x - at))
 
 
-_define("Digamma", lambda s, x: np.where(x == 0, -np.inf, s.psi(x)), lambda x, y: polygamma(1, x))
+_define(
+    "Digamma", lambda s, x: np.where(x == 0, -np.inf, s.psi(x)), lambda x, y: raw.Polygamma(1, x)
+)
 _define("Erfinv", "erfinv", lambda x, y: raw.Exp(y * y) * (_ROOT_PI / 2))
 _define("Ndtri", "ndtri", lambda x, y: raw.Exp(y * y / 2) * math.sqrt(2 * math.pi))
 _define("Dawsn", "dawsn", lambda x, y: 1 - 2 * x * y)

@@ -163,7 +163,7 @@ class LinearOperator(Module):
         return self.shape_tensor()[axis] if size is None else size
 
     @staticmethod
-    def _broadcast(*matrices: Tensor) -> list[Tensor]:
+    def _broadcast(*matrices: Tensor) -> list[Any]:
         """The matrices with one batch shape."""
         batch = functools.reduce(raw.BroadcastArgs, [sizes_between(x, None, -2) for x in matrices])
         return [raw.BroadcastTo(x, joined(batch, sizes_between(x, -2, None))) for x in matrices]

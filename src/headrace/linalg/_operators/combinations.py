@@ -29,9 +29,7 @@ __all__ = [
 _QUALITIES = "is_non_singular", "is_self_adjoint", "is_positive_definite", "is_square"
 
 
-def _inherited(
-    parts: Sequence[LinearOperator], hints: Sequence[Hint], passed: Any = _QUALITIES
-) -> list[Hint]:
+def _inherited(parts: Sequence[LinearOperator], hints: Sequence[Hint], passed: Any) -> list[Any]:
     """The hints, with those that follow because all parts have that quality."""
     if not parts:
         raise ValueError("Expected at least one operator.")
@@ -65,7 +63,7 @@ class _Derived(Structured):
             (is_non_singular, is_self_adjoint, is_positive_definite, is_square),
             strict=True,
         )
-        hints = [settled(quality, hint, getattr(operator, quality)) for quality, hint in given]
+        hints: Any = [settled(quality, hint, getattr(operator, quality)) for quality, hint in given]
         super().__init__(operator.dtype, None, *hints, name=name or operator.name + self._suffix)  # type: ignore[misc]
 
     operator = property(lambda self: self._operator)
@@ -153,12 +151,12 @@ class _Combination(Structured):
         """The power to which a part's determinant enters the whole."""
         return 1
 
-    def _determinant(self) -> Tensor:
+    def _determinant(self) -> Any:
         if not self._has_square_parts():
             return super()._determinant()
         return math.prod(part.determinant() ** self._repeats(part) for part in self._operators)
 
-    def _log_abs_determinant(self) -> Tensor:
+    def _log_abs_determinant(self) -> Any:
         if not self._has_square_parts():
             return super()._log_abs_determinant()
         return sum(part.log_abs_determinant() * self._repeats(part) for part in self._operators)

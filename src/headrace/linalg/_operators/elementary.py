@@ -354,7 +354,8 @@ class LinearOperatorHouseholder(Structured):
         normal = tf.linalg.normalize(self._axis, axis=-1)[0][..., None]
         return x - 2 * normal * product(normal, x, adj_x=True)
 
-    _divide = _times
+    def _divide(self, rhs: Tensor, adjoint: bool) -> Tensor:
+        return self._times(rhs, adjoint)
 
     def _determinant(self) -> Tensor:
         return -tf.ones(self.batch_shape_tensor(), self.dtype)

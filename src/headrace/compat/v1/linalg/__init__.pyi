@@ -1,2 +1,2 @@
 from ._signatures import *
-from headrace.linalg import *
+from headrace.linalg import *  # type: ignore[assignment]

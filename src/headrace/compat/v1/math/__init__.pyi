@@ -1,2 +1,2 @@
 from ._signatures import *
-from headrace.math import *
+from headrace.math import *  # type: ignore[assignment]
