@@ -128,6 +128,19 @@ def assert_close(got, expected):
         np.testing.assert_allclose(ours, theirs, rtol=1e-8, atol=1e-10)
 
 
+@pytest.mark.parametrize("program", [arrays, growing, maps, folds])
+def test_eager_gradients_match_differences(program):
+    def loss(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            total = tf.reduce_sum(tf.sin(program(x, tf.constant(W))))
+        return total, tape.gradient(total, x)
+
+    ahead, behind = (loss(tf.constant(X + step * X[::-1]))[0] for step in (1e-6, -1e-6))
+    slope = np.sum(loss(tf.constant(X))[1] * X[::-1])
+    np.testing.assert_allclose(slope, (ahead - behind) / 2e-6, rtol=1e-6)
+
+
 @pytest.mark.parametrize("shape", [[3, 2], [None, 2]])
 @pytest.mark.parametrize("program", PROGRAMS)
 def test_tapes_in_a_function(program, shape):
@@ -186,6 +199,19 @@ def test_per_example_gradients(program):
     example = lambda x: derivatives(program, x, w, 1)  # noqa: E731
     expected = tf.nest.map_structure(lambda *rows: np.stack(rows), *map(example, batch))
     assert_close(tf.vectorized_map(example, batch), expected)
+
+
+@pytest.mark.parametrize("program", [p for p in PROGRAMS if p is not custom])
+def test_gradients_of_an_imported_graph(program):
+    with tf.Graph().as_default() as graph:
+        x, w = (v1.placeholder(tf.float64, [None, 2], name) for name in "xw")
+        tf.identity(tf.reduce_sum(program(x, w) ** 2) ** 2, name="loss")
+    with tf.Graph().as_default(), v1.Session() as session:
+        names = ["loss:0", "x:0", "w:0"]
+        loss, x, w = tf.import_graph_def(graph.as_graph_def(), return_elements=names)
+        gradients = tf.gradients(loss, [x, w], unconnected_gradients="zero")
+        got = session.run([*map(tf.convert_to_tensor, gradients)], {x: X, w: W})
+    assert_close(got, derivatives(program, tf.constant(X), tf.Variable(W), 1)[0])
 
 
 @pytest.mark.parametrize("program", [loop, nested, cond])

@@ -99,6 +99,31 @@ def _maps(tf):
     ]
 
 
+def _sparse_maps(tf):
+    sparse = tf.SparseTensor([[0, 1], [2, 0], [2, 2]], [1.0, 2, 3], [3, 4])
+    spec = tf.SparseTensorSpec([None, None])
+    results = [
+        tf.map_fn(lambda n: tf.sparse.eye(n), tf.constant([1, 2]), fn_output_signature=spec),
+        tf.map_fn(lambda row: row * 2.0, sparse, fn_output_signature=tf.SparseTensorSpec([4])),
+    ]
+    sums = tf.map_fn(tf.sparse.reduce_sum, sparse, fn_output_signature=tf.float32)
+    return sums, [tf.sparse.to_dense(each) for each in results]
+
+
+def _sparse_strings(tf):
+    ops = tf.raw_ops
+    parts = {
+        "sparse_indices": [[0, 1], [2, 0]],
+        "sparse_values": ["a", "b"],
+        "sparse_shape": [3, 2],
+    }
+    one, many = ops.SerializeSparse(**parts), ops.SerializeManySparse(**parts)
+    return [
+        ops.DeserializeSparse(serialized_sparse=one, dtype=tf.string),
+        ops.DeserializeManySparse(serialized_sparse=many, dtype=tf.string),
+    ]
+
+
 def _folds(tf):
     step = lambda a, row: a * 2 + row  # noqa: E731
     x = tf.constant(X)
@@ -189,6 +214,7 @@ CASES = [
         covers="If StatelessIf Case StatelessCase While StatelessWhile PartitionedCall "
         "StatefulPartitionedCall FakeParam",
     ),
+    OpCase("DeviceIndex", attrs={"device_names": ["GPU", "CPU"]}),
     Program("cond", _cond),
     Program("case-first", lambda tf: _case(tf, True, True)),
     Program("case-default", lambda tf: _case(tf, False, False, default=lambda: tf.constant(5.0))),
@@ -196,6 +222,13 @@ CASES = [
     Program("while", _while),
     Program("while-no-back-prop", _traced(_no_back_prop)),
     Program("map", _maps),
+    Program("map-sparse", _sparse_maps),
+    Program(
+        "sparse-strings",
+        _sparse_strings,
+        covers="SerializeSparse SerializeManySparse DeserializeSparse DeserializeManySparse",
+    ),
+    OpCase("DeserializeSparse", np.array([b"x"] * 3, object), attrs={"dtype": "float32"}),
     Program("folds", _folds),
     Program("vectorized-map", _vectorized),
     Program("jacobians", _jacobians),

@@ -40,6 +40,10 @@ to_bool = define_op("ToBool", "input: T -> output: bool").no_gradient()
 to_bool.shape(scalar_shape)
 to_bool.kernel(is_true)
 
+device_index = define_op("DeviceIndex", "-> index: int32", device_names=Attr("list(string)"))
+device_index.no_gradient().shape(scalar_shape)
+device_index.kernel(lambda *, device_names: (*device_names, "CPU").index("CPU"))
+
 fake_param = define_op("FakeParam", "-> output: dtype", shape=Attr("shape")).no_gradient()
 fake_param.shape(lambda *, shape: shape)
 

@@ -10,9 +10,7 @@ from headrace._engine.core.composite import CompositeTensor, TypeSpec
 from headrace._engine.core.convert import convert_to_tensor, convert_to_tensor_or_composite
 from headrace._engine.core.graph import Operation
 from headrace._engine.core.indexed_slices import IndexedSlices
-from headrace._engine.core.lookup import raw
 from headrace._engine.core.scopes import op_scope
-from headrace._engine.core.shape import TensorShape
 from headrace._engine.core.state import state
 from headrace._engine.core.static import static_int
 from headrace._engine.core.tensor import Tensor, TensorSpec
@@ -21,13 +19,7 @@ from headrace._engine.transforms.control.bodies import stand_in
 from headrace._engine.transforms.control.loops import without_gradient
 from headrace._engine.transforms.control.rows import Traced, map_rows, row_count, row_spec
 from headrace._engine.transforms.vectorize.batches import map_like_a_loop, map_vectorized
-
-
-def _batchable(spec: Any) -> Any:
-    """Composite tensors are mapped as lists of tensors, through TensorFlow's batching protocol."""
-    if not hasattr(spec, "_to_batched_tensor_list"):
-        raise TypeError(f"map_fn cannot take apart or stack values of type {spec}.")
-    return spec
+from headrace._engine.transforms.vectorize.composites import batching_of, can_batch
 
 
 def _converted_elems(elems: Any) -> list[Any]:
@@ -49,7 +41,7 @@ def _default_spec(value: Any) -> Any:
             f"To map over a {type(value).__name__}, pass fn_output_signature, such as a dtype or "
             "a tf.SparseTensorSpec. To change only its values, use tf.sparse.map_values."
         )
-    return _batchable(value._type_spec)._unbatch()
+    return value._type_spec._unbatch()
 
 
 def _result_tensors(spec: Any, value: Any) -> list[Tensor]:
@@ -57,7 +49,7 @@ def _result_tensors(spec: Any, value: Any) -> list[Tensor]:
         value = convert_to_tensor_or_composite(value)
         if not spec.is_compatible_with(value):
             raise ValueError(f"fn must return a {spec}, but it returned a {value._type_spec}.")
-        return _batchable(spec)._to_tensor_list(value)
+        return batching_of(spec)._to_tensor_list(value)
     if isinstance(value, CompositeTensor) and not isinstance(value, IndexedSlices):
         raise ValueError(f"fn returned a {value._type_spec}: pass that as fn_output_signature.")
     tensor = convert_to_tensor(value, dtype_hint=spec.dtype)
@@ -70,15 +62,23 @@ def _result_tensors(spec: Any, value: Any) -> list[Tensor]:
     return [tensor]
 
 
-def _width(spec: Any) -> int:
-    return 1 if isinstance(spec, TensorSpec) else len(_batchable(spec)._flat_tensor_specs)
+def _flat_specs(spec: Any) -> list[TensorSpec]:
+    return [spec] if isinstance(spec, TensorSpec) else batching_of(spec)._flat_tensor_specs
+
+
+def _row_tensors(value: Any) -> list[Tensor]:
+    if isinstance(value, Tensor):
+        return [value]
+    return batching_of(value._type_spec)._to_batched_tensor_list(value)
 
 
 def _values(specs: list[Any], tensors: list[Tensor]) -> list[Any]:
     remaining = iter(tensors)
-    parts = [[next(remaining) for _ in range(_width(spec))] for spec in specs]
+    parts = [[next(remaining) for _ in _flat_specs(spec)] for spec in specs]
     return [
-        own[0] if isinstance(spec, TensorSpec) else spec._from_compatible_tensor_list(own)
+        own[0]
+        if isinstance(spec, TensorSpec)
+        else batching_of(spec)._from_compatible_tensor_list(own)
         for spec, own in zip(specs, parts, strict=True)
     ]
 
@@ -110,15 +110,8 @@ def map_fn(
         else:
             leaves = nest.flatten(signature)
             specs = [s if isinstance(s, TypeSpec) else TensorSpec(None, s) for s in leaves]
-        tensors = []
-        for value in values:
-            is_dense = isinstance(value, Tensor)
-            tensors += (
-                [value] if is_dense else _batchable(value._type_spec)._to_batched_tensor_list(value)
-            )
-        row_specs = [
-            row_spec(v) if isinstance(v, Tensor) else v._type_spec._unbatch() for v in values
-        ]
+        tensors = [tensor for value in values for tensor in _row_tensors(value)]
+        row_specs = [value._type_spec._unbatch() for value in values]
         function = autograph.converted_if_active(fn)
 
         def row(parts: list[Tensor]) -> list[Tensor]:
@@ -133,22 +126,15 @@ def map_fn(
         elif static_int(count):
             results = map_rows(row, tensors, count)
         else:
-            flat = [t for s in specs for t in ([s] if _is_dense(s) else s._flat_tensor_specs)]
-            results = [_no_rows(spec) for spec in flat]
+            results = [_no_rows(flat) for spec in specs for flat in _flat_specs(spec)]
         stacked = _values([spec._batch(static_int(count)) for spec in specs], results)
         return nest.pack_sequence_as(signature, stacked if back_prop else without_gradient(stacked))
 
 
-def _is_dense(spec: Any) -> bool:
-    return isinstance(spec, TensorSpec)
-
-
 def _no_rows(spec: TensorSpec) -> Tensor:
-    shape = TensorShape([0, *(size or 0 for size in spec.shape.sizes or ())])
     if spec.dtype is dtypes.variant:
-        empty = stand_in(TensorSpec([], dtypes.variant))
-        return raw.Fill(shape, empty)
-    return stand_in(TensorSpec(shape, spec.dtype))
+        raise errors.InvalidArgumentError.of("map_fn needs a row to make a composite tensor from.")
+    return stand_in(TensorSpec([0, *(spec.shape.sizes or ())], spec.dtype))
 
 
 def vectorized_map(
@@ -183,7 +169,7 @@ def _vectorized_result(leaf: Any) -> Any:
         return None
     if isinstance(leaf, IndexedSlices):
         return convert_to_tensor(leaf)
-    if isinstance(leaf, CompositeTensor) and hasattr(leaf._type_spec, "_to_batched_tensor_list"):
+    if isinstance(leaf, CompositeTensor) and can_batch(leaf._type_spec):
         raise TypeError(f"vectorized_map cannot stack a {type(leaf).__name__}. Use tf.map_fn.")
     return convert_to_tensor_or_composite(leaf)
 
