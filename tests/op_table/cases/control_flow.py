@@ -235,7 +235,9 @@ CASES = [
     Program("hessians", _traced(_hessians)),
     Program("forward", _forward),
     Program("session-effects", _session_effects, traced=False),
-    Program("case-exclusive", lambda tf: _case(tf, True, True, exclusive=True)),
+    Program(
+        "case-exclusive", lambda tf: _case(tf, True, True, exclusive=True, default=lambda: 2.0)
+    ),
     _error("case-none-true", lambda tf: _case(tf, False, False)),
     _error("cond-dtypes", lambda tf: tf.cond(tf.constant(True), lambda: 1, lambda: 1.0)),
     _error("cond-none", lambda tf: tf.cond(tf.constant(True), lambda: None, lambda: 1.0)),

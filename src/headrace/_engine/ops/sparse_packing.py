@@ -16,6 +16,7 @@ from headrace._engine.core.registry import define_op
 _PACKED_TYPE = Attr("type", dtypes.string, frozenset({dtypes.string, dtypes.variant}))
 _PARTS = "sparse_indices: int64, sparse_values: {}, sparse_shape: int64"
 _to_proto = _deferred("formats.tensor_protos", "make_tensor_proto")
+_new_proto = _deferred("formats.protos", "TensorProto")
 _from_proto = _deferred("formats.tensor_protos", "read_tensor")
 
 
@@ -85,10 +86,12 @@ def _unpacked(part: Any) -> np.ndarray:
         return part.array
     from google.protobuf.message import DecodeError
 
+    proto = _new_proto()
     try:
-        return _from_proto(type(_to_proto(0)).FromString(part))
+        proto.ParseFromString(part)
     except DecodeError:
         raise ValueError("a part of a sparse tensor is no serialized tensor.") from None
+    return _from_proto(proto)
 
 
 def _deserialize_kernel(packed: np.ndarray, *, dtype: DType) -> Any:

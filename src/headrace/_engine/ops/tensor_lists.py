@@ -291,7 +291,7 @@ def _row_shape(tensor: Tensor) -> Any:
 def _from_tensor_gradient(call: OpCall, upstream: Tensor) -> Gradients:
     tensor = call.inputs[0]
     count = tensor.shape[0]
-    options = {"element_dtype": tensor.dtype, "num_elements": -1 if count is None else count}
+    options: Any = {"element_dtype": tensor.dtype, "num_elements": -1 if count is None else count}
     return stack(upstream, _row_shape(tensor), **options), None
 
 

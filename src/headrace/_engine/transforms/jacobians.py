@@ -25,7 +25,8 @@ def _stacked_gradients(
     gradient: Callable[[Tensor], list[Any]], count: Tensor, dtype: Any, rows: Any, vectorize: bool
 ) -> list[Any]:
     """Stack `gradient(unit)` over the unit vectors of this length. None stays None."""
-    indices, found = raw.Range(0, count, 1), []
+    indices = raw.Range(0, count, 1)
+    found: list[Any] = []
 
     def row(args: list[Tensor]) -> list[Tensor]:
         found[:] = gradient(raw.Cast(raw.Equal(indices, args[0]), DstT=dtype))

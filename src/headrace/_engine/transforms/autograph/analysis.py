@@ -70,9 +70,11 @@ def _assigned(root: ast.AST) -> Names:
     return frozenset(names)
 
 
-def declared(nodes: Iterable[ast.AST], kind: type) -> Names:
+def declared(nodes: Iterable[ast.AST], kind: Any) -> Names:
     """The names in `global` or `nonlocal` statements."""
-    return frozenset(name for node in own_nodes(nodes) if type(node) is kind for name in node.names)
+    return frozenset(
+        name for node in own_nodes(nodes) if isinstance(node, kind) for name in node.names
+    )
 
 
 def read(*nodes: ast.AST | None) -> Names:

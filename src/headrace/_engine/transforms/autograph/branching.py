@@ -8,6 +8,7 @@ from typing import Any
 
 from headrace._engine.core import nest
 from headrace._engine.core.composite import CompositeTensor
+from headrace._engine.core.convert import convert_to_tensor
 from headrace._engine.core.graph import Graph
 from headrace._engine.core.lookup import raw
 from headrace._engine.core.scopes import op_scope
@@ -56,6 +57,10 @@ def is_same(a: Any, b: Any) -> bool:
     return a is b or (type(a) is type(b) and type(a) in _PLAIN and repr(a) == repr(b))
 
 
+def _constant(value: Any) -> Thunk:
+    return lambda: value
+
+
 class _Merge:
     """Joins the values that two traced branches leave behind."""
 
@@ -83,7 +88,7 @@ class _Merge:
         except (TypeError, ValueError) as error:
             raise TypeError(f"{what} must have one structure in both branches. {error}") from None
         parts = [
-            (lambda x=x: x) if is_same(x, y) else self._column(what, (x, y))
+            _constant(x) if is_same(x, y) else self._column(what, (x, y))
             for x, y in zip(nest.flatten(a), nest.flatten(b), strict=True)
         ]
         return lambda: nest.pack_sequence_as(a, [part() for part in parts])
@@ -200,6 +205,7 @@ def not_(value: Any) -> Any:
     """`not value`."""
     if not is_staged(value):
         return not value
+    value = convert_to_tensor(value)
     return raw.LogicalNot(
         value if value.dtype.is_bool else as_predicate(value, "An operand of `not`")
     )

@@ -59,7 +59,7 @@ class _Carried:
         self._is_unset = initial is None or initial is UNDEFINED
         self._leaves: list[Any] = [initial]
         if not self._is_unset:
-            shapes = {}
+            shapes: dict[int, Any] = {}
             for value, shape in options.shape_invariants:
                 given = nest.flatten_up_to(value, shape, check_types=False)
                 shapes.update(zip(map(id, nest.flatten(value)), given, strict=True))
@@ -189,12 +189,19 @@ def while_statement(test: Thunk, body: Thunk, description: Any) -> None:
     statement.trace(step, first=condition)
 
 
+def is_ragged(value: Any) -> bool:
+    """Whether a value is a composite tensor with rows, in a graph."""
+    return (
+        isinstance(value, CompositeTensor) and hasattr(value, "nrows") and state.graph is not None
+    )
+
+
 def rows_of(value: Any) -> Rows | None:
     """How a loop of the graph goes through a value, or None if that is for Python to do."""
     if isinstance(value, Rows):
         return value
-    if isinstance(value, CompositeTensor) and hasattr(value, "nrows") and state.graph is not None:
-        return Rows(value.nrows(dtypes.int32), value.__getitem__)  # type: ignore[attr-defined]
+    if is_ragged(value):
+        return Rows(value.nrows(dtypes.int32), value.__getitem__)
     if not is_staged(value):
         return None
     tensor = convert_to_tensor(value)

@@ -8,13 +8,13 @@ from collections.abc import Callable
 from typing import Any
 
 from headrace._engine.core import dtypes
-from headrace._engine.core.composite import CompositeTensor
 from headrace._engine.core.convert import convert_to_tensor
 from headrace._engine.core.lookup import raw
+from headrace._engine.core.shape import as_shape
 from headrace._engine.core.state import state
 from headrace._engine.core.tensor import EagerTensor
 from headrace._engine.transforms.autograph.branching import is_staged
-from headrace._engine.transforms.autograph.looping import Rows, rows_of
+from headrace._engine.transforms.autograph.looping import Rows, is_ragged, rows_of
 from headrace._engine.transforms.autograph.syntax import PREFIX
 from headrace._engine.transforms.control.tensor_array import TensorArray
 
@@ -26,7 +26,7 @@ def _has_no_value(x: Any) -> bool:
 def _number(builtin: Any, dtype: dtypes.DType, *args: Any, **kwargs: Any) -> Any:
     if len(args) != 1 or kwargs or not _has_no_value(args[0]):
         return builtin(*args, **kwargs)
-    if args[0].dtype is dtypes.string:
+    if dtypes.string == args[0].dtype:
         return raw.StringToNumber(args[0], out_type=dtype)
     return raw.Cast(args[0], DstT=dtype)
 
@@ -36,10 +36,10 @@ def _len(x: Any) -> Any:
         return x.size()
     if not is_staged(x):
         return len(x)
-    if x.shape.rank == 0:
+    shape = as_shape(x.shape)
+    if shape.rank == 0:
         raise ValueError("len requires a tensor with at least one axis, but got a scalar.")
-    size = x.shape[0]
-    return raw.Shape(x)[0] if size is None else size
+    return raw.Shape(x)[0] if shape[0] is None else shape[0]
 
 
 def _range(*args: Any) -> Any:
@@ -61,8 +61,9 @@ def _extreme(builtin: Any, op_type: str, *args: Any, **kwargs: Any) -> Any:
 
 
 def _has_unknown_length(x: Any) -> bool:
-    is_rows = is_staged(x) or (isinstance(x, CompositeTensor) and hasattr(x, "nrows"))
-    return isinstance(x, Rows) or (is_rows and x.shape.rank != 0 and x.shape[0] is None)
+    if is_staged(x) or is_ragged(x):
+        return not as_shape(x.shape)[:1].is_fully_defined()
+    return isinstance(x, Rows)
 
 
 def _is_dataset(x: Any, method: str) -> bool:

@@ -17,8 +17,8 @@ class _Undefined:
 
 UNDEFINED: Any = _Undefined()
 RESULT = f"{PREFIX}result"
-_ATTRIBUTES = getattr, setattr, delattr
-_ITEMS = operator.getitem, operator.setitem, operator.delitem
+_ATTRIBUTES: Any = getattr, setattr, delattr
+_ITEMS: Any = operator.getitem, operator.setitem, operator.delitem
 _MISSING = (NameError, AttributeError, LookupError, TypeError, ValueError)
 
 

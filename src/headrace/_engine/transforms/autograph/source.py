@@ -34,10 +34,9 @@ def _first_line(node: Any) -> int:
 
 
 def _definitions_at(tree: ast.Module, line: int) -> list[Source]:
-    found, pending = [], [(node, None) for node in tree.body]
+    found = []
+    pending: list[tuple[Any, str | None]] = [(node, None) for node in tree.body]
     while pending:
-        node: Any
-        class_name: Any
         node, class_name = pending.pop()
         if isinstance(node, ast.stmt) and not _first_line(node) <= line <= (node.end_lineno or 0):
             continue

@@ -176,8 +176,8 @@ class _Converter:
 
     def _jump(self, node: Any) -> Block:
         if isinstance(node, ast.Return):
-            flags = [assign(flag, True) for flag in (SKIP, RETURNED, *self._stops)]
-            return [assign(RESULT, self._expressions(node.value)), *flags]
+            raised = [assign(flag, True) for flag in (SKIP, RETURNED, *self._stops)]
+            return [assign(RESULT, self._expressions(node.value)), *raised]
         flags = [SKIP, self._stops[-1]] if isinstance(node, ast.Break) else [SKIP]
         return [assign(flag, True) for flag in flags]
 

@@ -50,9 +50,8 @@ def thunk(value: Any) -> ast.expr:
 
 def function(name: str, args: ast.arguments, body: list[ast.stmt]) -> ast.FunctionDef:
     """A `def` statement."""
-    node = ast.FunctionDef(name=name, args=args, body=body or [ast.Pass()], decorator_list=[])  # type: ignore[call-overload]
-    node.type_params = []
-    return node
+    fields: Any = {"decorator_list": [], "type_params": []}  # The last is new in Python 3.12.
+    return ast.FunctionDef(name=name, args=args, body=body or [ast.Pass()], **fields)
 
 
 def children(node: ast.AST) -> list[Any]:
@@ -73,6 +72,6 @@ def placed(node: Any, like: Any) -> Any:
 
 def replaced(node: Any, **fields: Any) -> Any:
     """A shallow copy with other fields. Parsed files are cached, so their nodes never change."""
-    copy = type(node).__new__(type(node))
+    copy = ast.AST.__new__(type(node))
     vars(copy).update({k: v for k, v in vars(node).items() if k[0] != "_"}, **fields)
     return copy

@@ -18,7 +18,7 @@ from headrace._engine.core.registry import Effect, OpDef
 from headrace._engine.core.scopes import control_dependencies
 from headrace._engine.core.shape import SCALAR, TensorShape
 from headrace._engine.core.signature import Attrs
-from headrace._engine.core.state import current_scopes
+from headrace._engine.core.state import current_scopes, inside_function
 from headrace._engine.core.tensor import Contents, SymbolicTensor, Tensor, TensorSpec
 from headrace._engine.ops._list_value import zeros_array
 from headrace._engine.ops.tensor_lists import shape_vector
@@ -35,8 +35,9 @@ class BodyGraph(FuncGraph):
         super().__init__(name, captures_any_graph)
         outer = self.outer_graph
         # In a Session's graph an effect happens only if a result depends on it, here as outside.
-        self._in_session: bool = outer is not None and (
-            outer._in_session if isinstance(outer, BodyGraph) else not outer.building_function
+        is_users = outer is not None and not captures_any_graph
+        self._in_session: bool = is_users and (
+            outer._in_session if isinstance(outer, BodyGraph) else not inside_function()
         )
         self.outer_controls: list[Operation] = []
 

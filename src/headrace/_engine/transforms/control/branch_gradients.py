@@ -66,7 +66,7 @@ def branch_gradient(call: OpCall, *upstream: Any) -> list[Any]:
         outputs = replay(graphs[0].finish(results[0]), saved + graphs[0].external_captures)
     remaining = iter(outputs)
     for index, sparse in is_sparse.items():
-        gradient: Any = next(remaining)
+        gradient = next(remaining)
         if sparse:
             gradient = IndexedSlices(gradient, next(remaining), dense_shape(given[index]))
         gradients[first + index] = gradient

@@ -38,7 +38,12 @@ def _agreed(graphs: Sequence[BodyGraph], leaves: Sequence[Any], what: str) -> tu
     for graph, leaf in zip(graphs, leaves, strict=True):
         with graph.as_default():
             densify = dense and isinstance(leaf, IndexedSlices)
-            values.append(convert_to_tensor(leaf) if densify else as_value(leaf))
+            try:
+                values.append(convert_to_tensor(leaf) if densify else as_value(leaf))
+            except (TypeError, ValueError) as error:
+                raise TypeError(
+                    f"{what} differs between branches, so it must be a tensor. {error}"
+                ) from None
     spec = spec_of(values[0])
     for value in values[1:]:
         spec = common_spec(spec, spec_of(value))
@@ -147,11 +152,13 @@ def case(
         checks = []
         if pairs and (exclusive or default is None):
             flags = raw.Pack([as_predicate(pred, "A predicate") for pred, _ in pairs])
-            count = raw.Sum(raw.Cast(flags, DstT=dtypes.int32), 0)
+            ones = raw.Cast(flags, DstT=dtypes.int32)
             if exclusive:
+                # As in TensorFlow, a last predicate that stands for the default may overlap.
+                count = raw.Sum(ones[:-1] if default is None else ones, 0)
                 checks.append(raw.Assert(count <= 1, ["More than one condition is true:", flags]))
             if default is None:
-                checks.append(raw.Assert(count >= 1, ["No condition is true:", flags]))
+                checks.append(raw.Assert(raw.Sum(ones, 0) >= 1, ["No condition is true:", flags]))
         last = pairs.pop()[1] if default is None else default
         _check_callable(default=last)
 

@@ -39,9 +39,9 @@ def _invariant_spec(value: Any, invariant: Any, what: str) -> Any:
         general = TensorSpec(invariant, value.dtype)
     elif isinstance(value, IndexedSlices):
         shape = as_shape(invariant)
-        general = IndexedSlicesSpec(
-            TensorShape([None]) + shape[1:], *spec._serialize()[1:4], shape[:1]
-        )
+        _, values, indices, dense, _ = spec._serialize()
+        rows = TensorShape([None]) + shape[1:]
+        general = IndexedSlicesSpec(rows, values, indices, dense, shape[:1])
     elif hasattr(value, "_shape_invariant_to_type_spec"):
         general = value._shape_invariant_to_type_spec(as_shape(invariant))
     else:

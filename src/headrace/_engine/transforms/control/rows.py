@@ -80,7 +80,7 @@ def collect(loop: Loop, tensor: Tensor, count: Tensor, joined: bool = False) -> 
             leading = np.zeros(0, np.int64)
             return raw.TensorListConcatV2(final(stack), sizes, leading, element_dtype=dtype)[0]
         length = static_int(count)
-        options = {"element_dtype": dtype, "num_elements": -1 if length is None else length}
+        options: Any = {"element_dtype": dtype, "num_elements": -1 if length is None else length}
         return raw.TensorListStack(final(stack), sizes, **options)
 
     return result

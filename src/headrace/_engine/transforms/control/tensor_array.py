@@ -142,7 +142,7 @@ class TensorArray(CompositeTensor):
         with op_scope(name, "TensorArrayV2Write"):
             index, value = self._index(index, self.dynamic_size), self._element(value)
             self._note_shape(value.shape)
-            grows = {"resize_if_index_out_of_bounds": self.dynamic_size}
+            grows: Any = {"resize_if_index_out_of_bounds": self.dynamic_size}
             return self._changed(raw.TensorListSetItem(self.flow, index, value, **grows))
 
     def stack(self, name: str | None = None) -> Tensor:
