@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from headrace import _native
 from headrace._engine.backends.cpu import interpreter
+from headrace._engine.backends.cpu.single_op import op_label
 from headrace._engine.core.graph import Operation
 
 _MAX_EVENTS = 1_000_000  # Totals go on beyond this; only the trace is cut short.
@@ -36,10 +37,7 @@ class OpTime:
 
 
 def _label(node: Operation) -> str:
-    """The op, or for a fused one what it is made of."""
-    if "program" in node.attrs:
-        return repr(node.attrs["program"])
-    return node.type.replace("_Contraction", "fused ")
+    return op_label(node.definition, node.attrs)
 
 
 class Profile:

@@ -40,6 +40,14 @@ def by_value_inputs(op: OpDef, attrs: Attrs) -> tuple[int, ...] | None:
     return tuple([position for position, owner in enumerate(owners) if owner in chosen])
 
 
+def op_label(op: OpDef, attrs: Attrs) -> str:
+    """What a profile calls an op. A fused one is named after its parts."""
+    if "program" in attrs:
+        return repr(attrs["program"])
+    parts = [op.name.removeprefix("_Contraction"), *attrs.get("epilogue", ())]
+    return "+".join(filter(None, [*parts, "epilogue" in attrs and attrs["activation"]]))
+
+
 def lower_op(builder: Builder, op: OpDef, inputs: Sequence[Buffer], attrs: Attrs) -> Any:
     """Lower an op with flat inputs to a flat list of buffers, or None."""
     result = builder.lower(op.name, op.signature.group_inputs(inputs, attrs), attrs)
@@ -74,7 +82,7 @@ class OpPlanner:
 
     def _describe(self, known: dict[int, np.ndarray], shapes: Shapes) -> Any:
         builder = Builder()
-        builder.owner = self._op.name
+        builder.owner = op_label(self._op, self._attrs)
         inputs = []
         for position, (shape, dtype) in enumerate(zip(shapes, self._types, strict=True)):
             if position in self._constants:
@@ -87,7 +95,7 @@ class OpPlanner:
         if outputs is None:
             return None
         code = hoist_from_plan(builder.instructions, outputs)
-        return describe_plan(code, outputs, name=self._op.name)
+        return describe_plan(code, outputs, name=builder.owner)
 
 
 def build_plan(
