@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from headrace._engine.compiler import contractions_ops  # noqa: F401 (defines the fused ops)
+from headrace._engine.compiler.contractions_ops import fused_op
 from tests.native.harness import check_native, native_plan, run_native
 from tests.native.test_matmul import normal
 
@@ -119,7 +119,7 @@ def test_epilogues(op, shape, filter_shape):
     operands = [normal(21), normal(21)[::-1].copy(), normal(*shape[:3], 21), normal(21)]
     inputs = normal(*shape), normal(*filter_shape, scale=0.2), operands
     attrs = {"epilogue": ["scale", "bias", "residual", "slope"], "activation": "PRelu"} | window()
-    check_native(f"_Contraction{op}", *inputs, tol=1e-4, **attrs)
+    check_native(fused_op(op).name, *inputs, tol=1e-4, **attrs)
 
 
 POOLS = [

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from headrace._engine.compiler import contractions_ops  # noqa: F401 (defines the fused ops)
+from headrace._engine.compiler.contractions_ops import fused_op
 from tests.native.harness import check_native, native_plan, run_native
 
 FLIPS = list(itertools.product([False, True], repeat=2))
@@ -106,7 +106,7 @@ def test_epilogues(sizes, activation):
     for steps in ([], ["bias"], ["residual"], ["scale", "bias", "residual"]):
         for flip_b in (False, True):
             check_native(
-                "_ContractionMatMul",
+                fused_op("MatMul").name,
                 *operands(*sizes, flip_b=flip_b),
                 [given[step] for step in steps],
                 epilogue=steps,
@@ -121,7 +121,7 @@ def test_bias_follows_the_last_axis_of_an_einsum():
     x, y = normal(5, 7, 9), normal(9, 3, 11)
     for equation, size in [("bqd,dhk->bqhk", 11), ("bqd,dhk->bhkq", 7)]:
         attrs = {"equation": equation, "epilogue": ["bias"], "N": 2}
-        check_native("_ContractionEinsum", x, y, [normal(size)], **attrs)
+        check_native(fused_op("Einsum").name, x, y, [normal(size)], **attrs)
 
 
 def test_long_sums_stay_accurate():

@@ -161,10 +161,6 @@ void run_blocks(const Product& p, Range batches, Range rows, Range columns, Rang
     const Axis base = p.batch.locate(batch);
     for (int64_t j = columns.begin; j < columns.end; j += s.columns) {
       s.columns = lesser(block_width, columns.end - j);
-      // A last panel of less than a vector cannot be read in place: it becomes a block of its own.
-      const int64_t ragged = s.columns % kPanel < kWidth ? s.columns % kPanel : 0;
-      const bool direct = in_place && s.columns > ragged && (streams || !ragged);
-      if (direct) s.columns -= ragged;
       s.c = p.c + base.c + j;
       for (int64_t block = 0; block < blocks; ++block) {
         const int64_t k = lesser(depth.begin + block * block_depth, depth.end);
@@ -177,7 +173,7 @@ void run_blocks(const Product& p, Range batches, Range rows, Range columns, Rang
         if (p.packed) {
           s.b = p.b + base.b + j * all_depth + k * kPanel;
           s.panel_stride = all_depth * kPanel;
-        } else if (direct) {
+        } else if (in_place) {
           s.b = p.b + base.b + j + k * b_step;
           s.b_step = b_step, s.panel_stride = kPanel;
         } else {

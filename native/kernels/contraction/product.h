@@ -72,7 +72,7 @@ struct Strip {
   const float* a[kTileRows];
   const int64_t* a_steps;  // Where each step of depth lies, from the start of a row.
   int64_t depth;
-  const float* b;  // Every panel, even the last, is readable for at least a vector.
+  const float* b;
   int64_t b_step, panel_stride;
   const float* unpacked;  // If set, whole panels of `b` have yet to be filled from here.
   int64_t unpacked_step;

@@ -13,6 +13,8 @@ HEADRACE_INLINE void tile(const Strip& s, int64_t column, int64_t last) {
   const float* b = kPacks ? s.unpacked + column : s.b + start;
   float* packed = const_cast<float*>(s.b) + start;
   const char* ahead = reinterpret_cast<const char*>(s.ahead + panel * s.ahead_stride);
+  // Packed panels are padded with zeros. Those that lie in place end with the matrix.
+  const int64_t lanes = V == 1 && panel_stride == kPanel ? last : kWidth;
   const float* a[R];
   Floats sums[R][V];
   HEADRACE_UNROLL
@@ -26,8 +28,8 @@ HEADRACE_INLINE void tile(const Strip& s, int64_t column, int64_t last) {
     Floats right[V];
     HEADRACE_UNROLL
     for (int v = 0; v < V; ++v) {
-      right[v] = get(b + (kWhole ? v / kPanelVectors * panel_stride + v % kPanelVectors * kWidth
-                                 : vector_start<V>(v, last)));
+      right[v] = kWhole ? get(b + v / kPanelVectors * panel_stride + v % kPanelVectors * kWidth)
+                        : get(b + vector_start<V>(v, last), lanes);
     }
     if constexpr (kPacks) {
       HEADRACE_UNROLL

@@ -11,7 +11,13 @@ from typing import Any
 import numpy as np
 
 from headrace._engine.compiler.contractions_layout import CONTRACTIONS
-from headrace._engine.compiler.contractions_ops import ACTIVATIONS, FUSED, STEPS
+from headrace._engine.compiler.contractions_ops import (
+    ACTIVATIONS,
+    CONTRACTION_TYPES,
+    PREFIX,
+    STEPS,
+    fused_op,
+)
 from headrace._engine.compiler.rewrite import Const, Pattern, Var, uses
 from headrace._engine.core.dtypes import float32
 from headrace._engine.core.function import Function
@@ -21,13 +27,13 @@ from headrace._engine.core.static import static_value
 from headrace._engine.core.tensor import SymbolicTensor, Tensor
 from headrace._engine.ops._rules import int_vector
 
-_OPS = FUSED | {op.name: op for op in FUSED.values()}
+_PLAIN_TYPES = {prefix + name: name for name in CONTRACTION_TYPES for prefix in ("", PREFIX)}
 _RESHAPES = ("Reshape", "Squeeze", "ExpandDims")
 
 
 def fuse_contractions(function: Function) -> Function:
     """An equal function, up to rounding, with fewer passes over memory."""
-    if not any(node.type in _OPS or "BatchMatMul" in node.type for node in function.nodes):
+    if not any(node.type in _PLAIN_TYPES or "BatchMatMul" in node.type for node in function.nodes):
         return function
     return CONTRACTIONS(function)
 
@@ -47,7 +53,7 @@ class _Chain:
         if tensor.op.type in _RESHAPES and uses(tensor) == readers:
             inner, reshape, readers = tensor.op.inputs[0], tensor.op, 1
         node = inner.op
-        if node.type not in _OPS or inner.dtype is not float32 or uses(inner) != readers:
+        if node.type not in _PLAIN_TYPES or inner.dtype is not float32 or uses(inner) != readers:
             return None
         attrs = node.attrs
         if attrs.get("activation") or attrs.get("N", 2) != 2 or attrs.get("data_format") == "NCHW":
@@ -98,7 +104,7 @@ class _Chain:
         steps = [step for step in STEPS if step in self.operands]
         attrs = self.node.attrs | attrs | {"epilogue": steps, "Count": len(steps)}
         operands = [self.operands[step] for step in steps]
-        result = _OPS[self.node.type](*self.node.inputs[:2], operands, **attrs)
+        result = fused_op(_PLAIN_TYPES[self.node.type])(*self.node.inputs[:2], operands, **attrs)
         if self.reshape is None:
             return result
         return self.reshape.definition(result, *self.reshape.inputs[1:], **self.reshape.attrs)

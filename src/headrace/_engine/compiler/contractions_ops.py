@@ -7,6 +7,7 @@ activation "PRelu" is a LeakyRelu with a `slope` for each channel.
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -17,13 +18,18 @@ from headrace._engine.core.registry import OpDef, define_op
 from headrace._engine.core.shape import TensorShape, broadcast_shapes
 from headrace._engine.core.tensor import Tensor
 
+PREFIX = "_Contraction"
+CONTRACTION_TYPES = ("MatMul", "BatchMatMulV2", "Einsum", "Conv2D", "DepthwiseConv2dNative")
 STEPS = ("scale", "bias", "residual", "slope")
 ACTIVATIONS = ("Relu", "Relu6", "LeakyRelu")
 
 
-def _define_fused(plain: Any) -> OpDef:
+@functools.cache
+def fused_op(op_type: str) -> OpDef:
+    """The fused form of one of `CONTRACTION_TYPES`, which is defined on first use."""
+    plain = getattr(raw, op_type)
     fused = define_op(
-        f"_Contraction{plain.name}",
+        PREFIX + op_type,
         "a: T, b: T, operands: Count * T -> output: T",
         epilogue=Attr("list(string)", (), STEPS),
         activation=Attr("string", "", ("", "PRelu", *ACTIVATIONS)),
@@ -52,10 +58,3 @@ def _define_fused(plain: Any) -> OpDef:
         return result
 
     return fused.no_gradient()
-
-
-# By the name of the plain op.
-FUSED = {
-    name: _define_fused(getattr(raw, name))
-    for name in ("MatMul", "BatchMatMulV2", "Einsum", "Conv2D", "DepthwiseConv2dNative")
-}
