@@ -33,6 +33,7 @@ CASES = [
     OpCase("UnsortedSegmentMax", X, IDS, i32(2), id="too-few"),
     OpCase("SegmentSum", X, IDS[::-1], id="unsorted"),
     OpCase("SegmentSum", X, IDS[1:], id="short"),
+    *[OpCase("NearestNeighbors", X, normal(3, 2), i64(k), id=str(k)) for k in (1, 4)],
     OpCase("Bincount", TABLE, i32(3), f32([])),
     OpCase("Bincount", i32([-1]), i32(3), f32([]), id="negative"),
     OpCase("DenseBincount", TABLE, i32(3), normal(2, 3)),

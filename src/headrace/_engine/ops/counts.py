@@ -1,4 +1,4 @@
-"""Ops that sort values into bins."""
+"""Ops that sort values into bins or clusters."""
 
 from __future__ import annotations
 
@@ -100,3 +100,20 @@ define_elementwise(
     T=_WEIGHTS,
     boundaries=Attr("list(float)"),
 ).no_gradient()
+
+nearest_neighbors = define_op(
+    "NearestNeighbors",
+    "points: float32, centers: float32, k: int64 "
+    "-> nearest_center_indices: int64, nearest_center_distances: float32",
+).no_gradient()
+nearest_neighbors.shape(lambda points, centers, k: [[points.shape.with_rank(2)[0], None]] * 2)
+
+
+@nearest_neighbors.kernel
+def _nearest_neighbors_kernel(points: np.ndarray, centers: np.ndarray, k: np.ndarray) -> Any:
+    if points.ndim != 2 or centers.shape[1:] != points.shape[1:] or k < 0:
+        raise ValueError(f"cannot find {k} of centers {centers.shape} for points {points.shape}.")
+    x, y = points.astype(np.float64), centers.astype(np.float64)
+    squares = (x * x).sum(1)[:, None] - 2 * x @ y.T + (y * y).sum(1)
+    nearest = np.argsort(squares, axis=1, kind="stable")[:, : k.item()]
+    return nearest, np.take_along_axis(squares, nearest, 1)
