@@ -55,6 +55,13 @@ def test_depthwise(size, attrs):
         check_with_gradients(DEPTHWISE, (images, 11, 17, channels), (*size, channels, times), attrs)
 
 
+@pytest.mark.parametrize("strides", [(1, 1), (2, 1), (2, 3)], ids=str)
+@pytest.mark.parametrize("size", [(7, 8), (4, 5), (5, 1)], ids=str)
+def test_filters_nearly_as_large_as_the_image(size, strides):
+    for images in (1, 30):
+        check_with_gradients(CONV, (images, 7, 8, 3), (*size, 3, 5), window(strides, "VALID"))
+
+
 def test_groups():
     check_with_gradients(CONV, (2, 7, 8, 12), (3, 3, 4, 15), window((2, 1)))
     check_with_gradients(CONV, (2, 7, 8, 4), (3, 3, 1, 4), window())

@@ -105,6 +105,7 @@ class _Chain:
         attrs = self.node.attrs | attrs | {"epilogue": steps, "Count": len(steps)}
         operands = [self.operands[step] for step in steps]
         result = fused_op(_PLAIN_TYPES[self.node.type])(*self.node.inputs[:2], operands, **attrs)
+        result.op.origin = self.node.origin  # If shapes do not fit, that is the line to blame.
         if self.reshape is None:
             return result
         return self.reshape.definition(result, *self.reshape.inputs[1:], **self.reshape.attrs)

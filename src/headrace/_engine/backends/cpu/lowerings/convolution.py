@@ -22,6 +22,8 @@ from headrace._engine.backends.cpu.lowerings._products import (
 from headrace._engine.ops._windows import Windows
 from headrace._engine.ops.convolution import Convolution
 
+_MOST_TAPS_TO_CUT = 16  # Each makes two more parts along its axis.
+
 
 def laid_out(
     shape: Sequence[int] | None,
@@ -130,6 +132,37 @@ def _phases(windows: Windows, axis: int) -> list[_Phase]:
     return phases
 
 
+def _without_padding(phase: _Phase, stride: int, size: int) -> list[_Phase]:
+    """A phase cut into runs of positions, each with the taps that reach one of `size` outputs."""
+
+    def reaching(position: int) -> slice:
+        inside = [i for i, at in enumerate(phase.outputs) if 0 <= at + position < size]
+        return slice(inside[0], inside[-1] + 1) if inside else slice(0)
+
+    runs = []
+    for taps, group in itertools.groupby(range(phase.positions), reaching):
+        first, *rest = group
+        seen = phase.outputs[taps]
+        outputs = range(seen.start + first, seen.stop + first, seen.step)
+        runs.append(_Phase(phase.start + first * stride, 1 + len(rest), phase.taps[taps], outputs))
+    return runs
+
+
+def _all_phases(windows: Windows, images: int) -> list[list[_Phase]]:
+    """The phases of each axis. Where the output is much the smaller, padding would be the work."""
+    result, rows = [], images * math.prod(windows.input) // math.prod(windows.strides)
+    for axis, (size, stride, count) in enumerate(
+        zip(windows.input, windows.strides, windows.output, strict=True)
+    ):
+        phases, fewer = _phases(windows, axis), rows * stride // size
+        waste = 100 * size // (stride * count)
+        if windows.window[axis] <= _MOST_TAPS_TO_CUT and waste > (125 if fewer >= 24 else 300):
+            phases = [run for phase in phases for run in _without_padding(phase, stride, count)]
+            rows = fewer
+        result.append(phases)
+    return result
+
+
 @lowers("Conv2DBackpropInput", "Conv3DBackpropInputV2", by_value=(0,))
 @any_format("sizes", "other", "images")
 def _input_gradient(
@@ -146,7 +179,7 @@ def _input_gradient(
     windows = laid[0]
     if side := _winograd.tile_size(shape, w.shape, windows):
         return _winograd.convolve(b, upstream, w, windows, side, NO_EPILOGUE, backward=True)
-    phases = [_phases(windows, axis) for axis in range(len(windows.window))]
+    phases = _all_phases(windows, shape[0])
     before = [max([0, *[-p.outputs[-1] for p in each if p.taps]]) for each in phases]
     after = [
         max([0, *[p.outputs[0] + p.positions - size for p in each if p.taps]])
