@@ -95,9 +95,9 @@ void copy_transposed(char* to, const char* from, int64_t size, const Axis* axes,
         source += rest % axes[i].size * axes[i].from;
         target += rest % axes[i].size * axes[i].to;
       }
-      (size == 4 ? transpose<uint32_t> : transpose<uint64_t>)(
-          target, down.to, source, across.from, min(kHeight, down.size - row),
-          min(kWidth, across.size - column));
+      (size == 4 ? transpose<uint32_t> : transpose<uint64_t>)(target, down.to, source, across.from,
+                                                              min(kHeight, down.size - row),
+                                                              min(kWidth, across.size - column));
     }
   });
 }

@@ -18,9 +18,14 @@ struct Reduce {
   using Limits = std::numeric_limits<T>;
   static constexpr int64_t lanes = kLanes<T>;
   // Bytes are truth values here.
-  static constexpr T kHighest = sizeof(T) == 1 ? 1 : Limits::has_infinity ? Limits::infinity() : Limits::max();
+  static constexpr T kHighest = sizeof(T) == 1         ? 1
+                                : Limits::has_infinity ? Limits::infinity()
+                                                       : Limits::max();
   static constexpr T kLowest = Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
-  static constexpr T kNeutral = Kind == kSum ? 0 : Kind == kProduct ? 1 : Kind == kLeast ? kHighest : kLowest;
+  static constexpr T kNeutral = Kind == kSum       ? 0
+                                : Kind == kProduct ? 1
+                                : Kind == kLeast   ? kHighest
+                                                   : kLowest;
 
   template <class U>
   static HEADRACE_INLINE U join(U a, U b) {
@@ -51,8 +56,9 @@ struct Reduce {
       // An extreme can read some elements twice.
       const bool overlaps = (Kind == kLeast || Kind == kGreatest) && count >= lanes;
       const V rest = overlaps ? load(in + count - lanes) : load_partial(in + i, count - i);
-      total = join(total, overlaps || Kind == kSum ? rest
-                                                   : (first_lanes<T>(count - i) ? rest : splat(kNeutral)));
+      total = join(total, overlaps || Kind == kSum
+                              ? rest
+                              : (first_lanes<T>(count - i) ? rest : splat(kNeutral)));
     }
     return fold_lanes<T>(total, [](auto a, auto b) { return join(a, b); });
   }
@@ -79,7 +85,8 @@ struct Reduce {
     if constexpr (Rows == 1) {
       return get(in);
     } else {
-      return join(tree<Rows / 2>(in, stride, get), tree<Rows / 2>(in + Rows / 2 * stride, stride, get));
+      return join(tree<Rows / 2>(in, stride, get),
+                  tree<Rows / 2>(in + Rows / 2 * stride, stride, get));
     }
   }
 
@@ -87,7 +94,8 @@ struct Reduce {
   static HEADRACE_INLINE void add_rows(T* out, const T* in, int64_t width, int64_t stride) {
     int64_t i = 0;
     for (; i + lanes <= width; i += lanes) {
-      store(out + i, join(load(out + i), tree<Rows>(in + i, stride, [](const T* p) { return load(p); })));
+      store(out + i,
+            join(load(out + i), tree<Rows>(in + i, stride, [](const T* p) { return load(p); })));
     }
     if constexpr (sizeof(T) == 1 || kVectorBytes == 16) {
       for (; i < width; ++i) {
@@ -144,7 +152,35 @@ constexpr ReducerTable make_table() {
   return table;
 }
 
-// The first position of the extreme of each column. NaN is never the extreme.
+// The first position of the extreme among `length` elements. NaN is never the extreme.
+template <class T, bool Greatest>
+HEADRACE_INLINE int64_t position_of_extreme(const T* in, int64_t length, int64_t stride) {
+  constexpr int64_t block = 16 * kLanes<T>;
+  const auto better = [](auto value, auto best) {
+    return Greatest ? max(value, best) : min(value, best);
+  };
+  T best = Reduce < T, Greatest ? kGreatest : kLeast > ::kNeutral;
+  int64_t position = 0, i = 0;
+  if (stride == 1 && length >= block) {
+    for (; i + block <= length; i += block) {
+      Vec<T> even = splat(best), odd = even;
+      for (int64_t j = i; j < i + block; j += 2 * kLanes<T>) {
+        even = better(load(in + j), even), odd = better(load(in + j + kLanes<T>), odd);
+      }
+      const T extreme = fold_lanes<T>(better(even, odd), better);
+      if (extreme != best) best = extreme, position = i;
+    }
+    const bool is_found = best != Reduce < T, Greatest ? kGreatest : kLeast > ::kNeutral;
+    while (is_found && in[position] != best) ++position;
+  }
+  for (; i < length; ++i) {
+    const T value = in[i * stride];
+    position = (Greatest ? value > best : value < best) ? i : position;
+    best = better(value, best);
+  }
+  return position;
+}
+
 template <class T, bool Greatest>
 void find_extremes(const int64_t* params, void* const* buffers) {
   const int64_t outer = params[3], length = params[4], inner = params[5];
@@ -152,12 +188,7 @@ void find_extremes(const int64_t* params, void* const* buffers) {
   parallel_for(ceil_div(results, per_task), [&](int64_t task) {
     for (int64_t i = task * per_task; i < min(results, (task + 1) * per_task); ++i) {
       const T* in = static_cast<const T*>(buffers[0]) + i / inner * length * inner + i % inner;
-      T best = Reduce<T, Greatest ? kGreatest : kLeast>::kNeutral;
-      int64_t position = 0;
-      for (int64_t j = 0; j < length; ++j) {
-        const T value = in[j * inner];
-        if (Greatest ? value > best : value < best) best = value, position = j;
-      }
+      const int64_t position = position_of_extreme<T, Greatest>(in, length, inner);
       if (params[2] == 4) static_cast<int32_t*>(buffers[1])[i] = static_cast<int32_t>(position);
       if (params[2] == 8) static_cast<int64_t*>(buffers[1])[i] = position;
     }
@@ -188,7 +219,8 @@ HEADRACE_KERNEL(reduce_chunks) {
       return reducer.along(out + first * size, in + first * length * size, end - first, length);
     }
     for (int64_t item = first; item < end; ++item) {
-      const int64_t result = item / bands, column = item % bands * band, row = result % chunks * chunk;
+      const int64_t result = item / bands, column = item % bands * band,
+                    row = result % chunks * chunk;
       reducer.down(out + (result * inner + column) * size,
                    in + ((result / chunks * length + row) * inner + column) * size,
                    min(chunk, length - row), min(band, inner - column), inner, true);

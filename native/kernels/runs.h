@@ -87,14 +87,25 @@ HEADRACE_INLINE void for_each_run(const Axis* axes, int64_t rank, int64_t first,
     from += index[i] * axes[i].from;
     to += index[i] * axes[i].to;
   }
-  const Axis inner = axes[rank - 1];
-  for (int64_t skipped = index[rank - 1];; skipped = 0) {
+  const Axis inner = axes[rank - 1], outer = rank > 1 ? axes[rank - 2] : Axis{1, 0, 0};
+  int64_t skipped = index[rank - 1], row = rank > 1 ? index[rank - 2] : 0;
+  while (true) {
     const int64_t length = min(inner.size - skipped, count);
     visit(from, to, length);
     if ((count -= length) <= 0) return;
-    from -= skipped * inner.from;
-    to -= skipped * inner.to;
-    for (int64_t i = rank - 2; i >= 0; --i) {
+    from += outer.from - skipped * inner.from;
+    to += outer.to - skipped * inner.to;
+    skipped = 0;
+    for (++row; row < outer.size && count > inner.size; ++row, count -= inner.size) {
+      visit(from, to, inner.size);
+      from += outer.from;
+      to += outer.to;
+    }
+    if (row < outer.size) continue;
+    from -= outer.size * outer.from;
+    to -= outer.size * outer.to;
+    row = 0;
+    for (int64_t i = rank - 3; i >= 0; --i) {
       from += axes[i].from;
       to += axes[i].to;
       if (++index[i] < axes[i].size) break;

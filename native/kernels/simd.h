@@ -86,7 +86,8 @@ HEADRACE_INLINE void store_partial(T* to, Vec<T> value, int64_t count) {
 #if HEADRACE_VECTOR_BYTES == 64
   if constexpr (sizeof(T) % 4 == 0) {
     const auto mask = static_cast<uint16_t>((1u << (count * (sizeof(T) / 4))) - 1);
-    __builtin_ia32_storeups512_mask(reinterpret_cast<float*>(to), bit_cast<Vec<float>>(value), mask);
+    __builtin_ia32_storeups512_mask(reinterpret_cast<float*>(to), bit_cast<Vec<float>>(value),
+                                    mask);
     return;
   }
 #endif
@@ -108,7 +109,7 @@ HEADRACE_INLINE V max(V a, V b) {
 }
 
 // GCC would compare and blend.
-#define HEADRACE_EXTREMES(V, suffix)                                              \
+#define HEADRACE_EXTREMES(V, suffix)                                           \
   HEADRACE_INLINE V min(V a, V b) { return __builtin_ia32_min##suffix(a, b); } \
   HEADRACE_INLINE V max(V a, V b) { return __builtin_ia32_max##suffix(a, b); }
 #if HEADRACE_VECTOR_BYTES == 32

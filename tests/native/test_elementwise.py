@@ -129,6 +129,24 @@ def test_casts(source):
         check_native("Cast", x[1], DstT=dtypes.as_dtype(target))
 
 
+@pytest.mark.parametrize("exponent", [2, 3, 4, -1, 0.5, 1.5, -2])
+def test_powers_of_one_exponent(exponent):
+    for dtype in (np.float32, np.float64):
+        x = np.array(SPECIAL, dtype)
+        with np.errstate(all="ignore"):
+            expected = x ** np.full_like(x, exponent)  # NumPy takes shortcuts with a scalar.
+        np.testing.assert_allclose(run_native("Pow", x, dtype(exponent))[0], expected, 1e-6, 1e-37)
+
+
+@pytest.mark.parametrize("op", DIVISIONS)
+def test_integer_division_is_exact(op):
+    x, y = np.random.default_rng(0).integers(-(2**31), 2**31, (2, 1003), np.int32)
+    x[:2] = -(2**31), 2**31 - 1
+    check_native(op, x, y)
+    check_native(op, x, y % 1000 + 1)
+    check_native(op, x, -7)
+
+
 @pytest.mark.parametrize("op", DIVISIONS)
 def test_integer_division_by_zero_is_reported(op):
     divisors = np.ones(100_000, np.int32)

@@ -60,5 +60,9 @@ def test_long_sums_stay_accurate(shape, axis):
 def test_positions_of_extremes(op):
     for dtype, axis in itertools.product([np.float32, np.int64], [0, 1, -1]):
         check_native(op, sample((50, 41, 37), dtype), axis)
+    long = np.round(sample((9, 1001)))
+    long[0], long[1, ::3], long[2] = np.nan, np.nan, np.where(long[2] > 5, np.inf, -np.inf)
+    check_native(op, long, 1)
+    check_native(op, sample((9, 1001), np.int32), 1)
     odd = np.array([[np.nan, 1, 2], [np.nan] * 3, [-np.inf, np.nan, np.inf]], np.float32)
     check_native(op, odd, 1, output_type=dtypes.int32)

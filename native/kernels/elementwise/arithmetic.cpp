@@ -29,8 +29,8 @@ HEADRACE_OPERATION(Subtract, a - b);
 HEADRACE_OPERATION(Multiply, a* b);
 HEADRACE_OPERATION(MultiplyAdd, rounded(a* b) + c);
 HEADRACE_OPERATION(MultiplySubtract, rounded(a* b) - c);
-HEADRACE_OPERATION(MultiplySubtractFrom, c - rounded(a* b));
-HEADRACE_OPERATION(MultiplyMultiply, a* b* c);
+HEADRACE_OPERATION(MultiplySubtractFrom, c - rounded(a * b));
+HEADRACE_OPERATION(MultiplyMultiply, a * b * c);
 HEADRACE_OPERATION(AddAdd, a + b + c);
 HEADRACE_OPERATION(AddMultiply, (a + b) * c);
 HEADRACE_OPERATION(SubtractMultiply, (a - b) * c);
@@ -53,7 +53,8 @@ HEADRACE_OPERATION(IsTrue, a != 0);
 
 // Four vectors at a time, with the uniform operands in registers. The first is not one of them.
 template <class Op, int Uniform>
-HEADRACE_INLINE void map_blocks(char* out, const char* a, const char* b, const char* c, int64_t bytes) {
+HEADRACE_INLINE void map_blocks(char* out, const char* a, const char* b, const char* c,
+                                int64_t bytes) {
   const auto at = [](const char* from) { return load(reinterpret_cast<const float*>(from)); };
   const Vec<float> y = at(b), z = at(c);
   for (const char* end = a + bytes; a != end;) {
@@ -66,7 +67,8 @@ HEADRACE_INLINE void map_blocks(char* out, const char* a, const char* b, const c
 
 // Like `map`, but with less overhead for float, whose cheap ops are most of what networks run.
 template <class T, class Op, int Arity>
-int quick_map(char* out, const char* a, const char* b, const char* c, int64_t count, int64_t uniform) {
+int quick_map(char* out, const char* a, const char* b, const char* c, int64_t count,
+              int64_t uniform) {
   if constexpr (std::is_same_v<T, float>) {
     const int64_t whole = uniform & 1 ? 0 : count & -(4 * kLanes<T>), bytes = whole * sizeof(T);
     if (uniform == 0) map_blocks<Op, 0>(out, a, b, c, bytes);
@@ -152,6 +154,34 @@ int divide(char* out, const char* a, const char* b, const char*, int64_t count, 
   return 0;
 }
 
+// Doubles divide 32-bit integers exactly. Only the divisors 0 and -1 need more care.
+template <Primitive Kind>
+int divide_int32(char* out, const char* a, const char* b, const char* c, int64_t count,
+                 int64_t uniform) {
+  constexpr int lanes = kLanes<double>;
+  using Integers = Vec<int32_t, lanes>;
+  Operand<int32_t, 1> checked(b, 0);
+  uint32_t nearest = 2;
+  for (int64_t i = uniform & 2 ? 1 : count; i > 0; --i) nearest = min(nearest, checked.next() + 1u);
+  const int64_t whole = nearest < 2 ? 0 : count & -lanes;
+  Operand<int32_t, lanes> dividends(a, uniform & 1), divisors(b, uniform & 2);
+  for (int64_t i = 0; i < whole; i += lanes) {
+    const Integers x = dividends.next(), y = divisors.next();
+    const auto ratio =
+        __builtin_convertvector(x, Vec<double>) / __builtin_convertvector(y, Vec<double>);
+    Integers quotient = __builtin_convertvector(ratio, Integers), rest = x - quotient * y;
+    if (Kind == kFloorDivide || Kind == kFloorMod) {
+      const Integers rounded_up = (rest != 0) & ((rest ^ y) < 0);
+      quotient += rounded_up, rest += rounded_up & y;
+    }
+    put(out, Kind == kDivide || Kind == kFloorDivide ? quotient : rest);
+  }
+  return divide<int32_t, Kind>(out, dividends.at, divisors.at, c, count - whole, uniform);
+}
+
+template <class T, Primitive Kind>
+constexpr Loop kDivision = std::is_same_v<T, int32_t> ? divide_int32<Kind> : divide<T, Kind>;
+
 // Passes indices on, and fails unless they are below the second operand.
 template <class T>
 int checked_index(char* out, const char* a, const char* b, const char*, int64_t count,
@@ -167,7 +197,9 @@ int checked_index(char* out, const char* a, const char* b, const char*, int64_t 
 
 template <class T>
 constexpr void add_loops(LoopTable& table, Type type) {
-  const auto set = [&](Primitive primitive, Loop loop) { table.of[primitive * kTypes + type] = loop; };
+  const auto set = [&](Primitive primitive, Loop loop) {
+    table.of[primitive * kTypes + type] = loop;
+  };
   using Bits = std::conditional_t<sizeof(T) == 1, uint8_t, std::make_unsigned_t<IntegerLike<T>>>;
   set(kCopy, map<Bits, Copy, 1>);
   set(kEqual, compare<T, Equal>);
@@ -194,12 +226,12 @@ constexpr void add_loops(LoopTable& table, Type type) {
     set(kMaximum, quick_map<T, Maximum, 2>);
     set(kLess, compare<T, Less>);
     set(kLessEqual, compare<T, LessEqual>);
-    set(kRemainder, divide<T, kRemainder>);
-    set(kFloorMod, divide<T, kFloorMod>);
+    set(kRemainder, kDivision<T, kRemainder>);
+    set(kFloorMod, kDivision<T, kFloorMod>);
     if constexpr (std::is_integral_v<T>) {
       set(kAbsolute, map<T, Magnitude, 1>);
-      set(kDivide, divide<T, kDivide>);
-      set(kFloorDivide, divide<T, kFloorDivide>);
+      set(kDivide, kDivision<T, kDivide>);
+      set(kFloorDivide, kDivision<T, kFloorDivide>);
       set(kCheckedIndex, checked_index<T>);
     } else {
       set(kAbsolute, map<Bits, ClearSign, 1>);

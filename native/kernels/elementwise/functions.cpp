@@ -48,9 +48,30 @@ struct Sine {
   }
 };
 
+HEADRACE_OPERATION(Square, a* a);
+HEADRACE_OPERATION(Cube, a * a * a);
+HEADRACE_OPERATION(Fourth, (a * a) * (a * a));
+HEADRACE_OPERATION(Inverse, 1 / a);
+HEADRACE_OPERATION(Root, a == -MathOf<V>::kInfinity ? -a : MathOf<V>::sqrt(a) + 0);
+
+// The usual exponents have loops that are many times quicker than `General`.
+template <class T, Loop General>
+int power(char* out, const char* a, const char* b, const char* c, int64_t count, int64_t uniform) {
+  const T exponent = uniform & 2 ? *reinterpret_cast<const T*>(b) : 0;
+  const Loop loop = exponent == 2     ? map<T, Square, 1>
+                    : exponent == 3   ? map<T, Cube, 1>
+                    : exponent == 4   ? map<T, Fourth, 1>
+                    : exponent == -1  ? map<T, Inverse, 1>
+                    : exponent == 0.5 ? map<T, Root, 1>
+                                      : General;
+  return loop(out, a, b, c, count, uniform);
+}
+
 template <class T>
 constexpr void add_loops(LoopTable& table, Type type) {
-  const auto set = [&](Primitive primitive, Loop loop) { table.of[primitive * kTypes + type] = loop; };
+  const auto set = [&](Primitive primitive, Loop loop) {
+    table.of[primitive * kTypes + type] = loop;
+  };
   set(kSqrt, map<T, Sqrt, 1>);
   set(kExp, map<T, Exp, 1>);
   set(kExpm1, map<T, Expm1, 1>);
@@ -65,11 +86,11 @@ constexpr void add_loops(LoopTable& table, Type type) {
   if constexpr (sizeof(T) == 4) {
     set(kErf, map<T, Erf, 1>);
     set(kErfc, map<T, Erfc, 1>);
-    set(kPower, map<T, Power, 2, kLanes<double>>);
+    set(kPower, power<T, map<T, Power, 2, kLanes<double>>>);
   } else {
     set(kErf, map<T, LibraryErf, 1, 1>);
     set(kErfc, map<T, LibraryErfc, 1, 1>);
-    set(kPower, map<T, LibraryPower, 2, 1>);
+    set(kPower, power<T, map<T, LibraryPower, 2, 1>>);
   }
 }
 

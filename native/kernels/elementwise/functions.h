@@ -57,7 +57,8 @@ struct Math {
     if constexpr (kSingle) return _mm_sqrt_ps(x);
     if constexpr (!kSingle) return _mm_sqrt_pd(x);
 #else
-    for (int i = 0; i < kLanes<T>; ++i) x[i] = kSingle ? __builtin_sqrtf(x[i]) : __builtin_sqrt(x[i]);
+    for (int i = 0; i < kLanes<T>; ++i)
+      x[i] = kSingle ? __builtin_sqrtf(x[i]) : __builtin_sqrt(x[i]);
     return x;
 #endif
   }
@@ -72,7 +73,9 @@ struct Math {
   }
 
   // 2^n, for a whole n whose power is a normal number.
-  static HEADRACE_INLINE V two_to(V n) { return bit_cast<V>(bits(n + (kRounder + kBias)) << kMantissa); }
+  static HEADRACE_INLINE V two_to(V n) {
+    return bit_cast<V>(bits(n + (kRounder + kBias)) << kMantissa);
+  }
 
   // x 2^n, which may overflow or underflow.
   static HEADRACE_INLINE V scaled(V x, V n) {
@@ -86,18 +89,19 @@ struct Math {
   }
 
   // The whole number nearest to x / ln 2.
-  static HEADRACE_INLINE V octaves(V x) {
-    return x * kLog2E + kRounder - kRounder;
-  }
+  static HEADRACE_INLINE V octaves(V x) { return x * kLog2E + kRounder - kRounder; }
 
   // e^r - 1, for r within half of ln 2.
   static HEADRACE_INLINE V small_expm1(V r) {
     if constexpr (kSingle) {
-      return r + r * r * series(r, 0.499999994, 0.166665774, 0.0416669428, 0.00836313031, 0.00138938323);
+      return r +
+             r * r *
+                 series(r, 0.499999994, 0.166665774, 0.0416669428, 0.00836313031, 0.00138938323);
     } else {
-      return r + r * r * series(r, 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040, 1. / 40320,
-                                1. / 362880, 1. / 3628800, 1. / 39916800, 1. / 479001600,
-                                1. / 6227020800);
+      return r + r * r *
+                     series(r, 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040, 1. / 40320,
+                            1. / 362880, 1. / 3628800, 1. / 39916800, 1. / 479001600,
+                            1. / 6227020800);
     }
   }
 
@@ -109,7 +113,8 @@ struct Math {
     const V shifted = x * kLog2E + kShift, n = shifted - kShift;
     const V r = x - n * kLn2Head - n * kLn2Tail, half = bit_cast<V>(bits(shifted) << kMantissa);
     if constexpr (kSingle) {
-      return half * series(r, 2., 2., 0.999999988, 0.333331548, 0.0833338856, 0.0167262606, 0.00277876646);
+      return half *
+             series(r, 2., 2., 0.999999988, 0.333331548, 0.0833338856, 0.0167262606, 0.00277876646);
     } else {
       return half * (2 + 2 * small_expm1(r));
     }
@@ -126,7 +131,8 @@ struct Math {
     if constexpr (kSingle) {
       // A ratio of polynomials, fitted up to where the result rounds to one.
       const V y = max(all(-9.1), min(all(9.1), x)), z = y * y;
-      const V ratio = y * series(z, 1, 0.133774951, 0.00349128572, 2.05340166e-05, 1.3242758e-08) / series(z, 1, 0.46710816, 0.0258608945, 0.000327841321, 7.73242107e-07);
+      const V ratio = y * series(z, 1, 0.133774951, 0.00349128572, 2.05340166e-05, 1.3242758e-08) /
+                      series(z, 1, 0.46710816, 0.0258608945, 0.000327841321, 7.73242107e-07);
       return max(all(-1), min(all(1), ratio));
     } else {
       const V y = 2 * min(all(20), abs(x)), n = octaves(y), power = two_to(n);
@@ -166,9 +172,9 @@ struct Math {
     const V high = bit_cast<V>(bits(a) & ~Word{0xFFF});  // Its square is exact.
     const V head = -high * high, tail = (high - a) * (high + a), n = octaves(head + tail);
     const V t = 2 / (2 + a);
-    const V factor = t * series(t - T{0.5}, 0.510791356, 0.687160942, 0.558943409, 0.145742458,
-                                -0.17203714, -0.102936001, 0.0975561079, 0.0461833777,
-                                -0.0684530658, 0.0132312179);
+    const V factor =
+        t * series(t - T{0.5}, 0.510791356, 0.687160942, 0.558943409, 0.145742458, -0.17203714,
+                   -0.102936001, 0.0975561079, 0.0461833777, -0.0684530658, 0.0132312179);
     return scaled(factor + factor * small_expm1(head - n * kLn2Head + tail - n * kLn2Tail), n);
   }
 

@@ -73,12 +73,13 @@ template <class T>
 constexpr int kLoopLanes = sizeof(T) == 1 ? kGranule : kLanes<T>;
 
 // Defines `Name::apply`, the operation on `a`, `b` and `c` for the loops below.
-#define HEADRACE_OPERATION(Name, ...)                                                     \
-  struct Name {                                                                           \
-    template <class V>                                                                    \
-    static HEADRACE_INLINE auto apply(V a, [[maybe_unused]] V b = V(), [[maybe_unused]] V c = V()) { \
-      return __VA_ARGS__;                                                                 \
-    }                                                                                     \
+#define HEADRACE_OPERATION(Name, ...)                                  \
+  struct Name {                                                        \
+    template <class V>                                                 \
+    static HEADRACE_INLINE auto apply(V a, [[maybe_unused]] V b = V(), \
+                                      [[maybe_unused]] V c = V()) {    \
+      return __VA_ARGS__;                                              \
+    }                                                                  \
   }
 
 template <class T, class Op, int Arity, int Lanes = kLoopLanes<T>>

@@ -33,8 +33,9 @@ struct Input {
 
 struct Output {
   int64_t buffer, size, per_row;
-  int64_t step;      // The one that writes it.
-  int64_t per_task;  // Nonzero for a reduction down the columns: each task gives this many elements.
+  int64_t step;  // The one that writes it.
+  int64_t
+      per_task;  // Nonzero for a reduction down the columns: each task gives this many elements.
 };
 
 enum StepKind { kMap, kReduceRows, kReduceColumns, kExpand };
@@ -42,19 +43,35 @@ enum StepKind { kMap, kReduceRows, kReduceColumns, kExpand };
 struct Step {
   int64_t kind, opcode, out, a, b, c;
   int64_t per_row;  // Of the larger of its operands and result.
-  int64_t extra;    // kMap: which operands are uniform. kReduceColumns: their number. kExpand: the size.
+  int64_t
+      extra;  // kMap: which operands are uniform. kReduceColumns: their number. kExpand: the size.
 };
 
 HEADRACE_INLINE void fill_vector(char* to, uint64_t pattern) {
   store(reinterpret_cast<uint64_t*>(to), splat(pattern));
 }
 
-// Repeats each row's element. Like every loop, it may write past its end.
-void expand(char* out, const char* in, int64_t rows, int64_t width, int64_t size) {
-  for (int64_t row = 0; row < rows; ++row, out += width * size) {
-    const uint64_t pattern = pattern_of(in + row * size, size);
-    for (int64_t i = 0; i < width * size; i += kVectorBytes) fill_vector(out + i, pattern);
-  }
+// Like every loop, these may write up to a vector past their end, which makes short runs cheap.
+template <class T>
+void repeat_elements(char* out, const char* in, const Axis* axes, int64_t rank, int64_t first,
+                     int64_t count) {
+  for_each_run(axes, rank, first, count, [&](int64_t from, int64_t, int64_t length) {
+    const Vec<T> value = splat(read_as<T>(in + from));
+    T* to = reinterpret_cast<T*>(out);
+    store(to, value);
+    for (int64_t i = kLanes<T>; i < length; i += kLanes<T>) store(to + i, value);
+    out += length * sizeof(T);
+  });
+}
+
+// Fills a slot with `count` elements of a broadcast array, from number `first` on.
+void load_strided(char* out, const char* in, int64_t size, const Axis* axes, int64_t rank,
+                  int64_t first, int64_t count) {
+  if (axes[rank - 1].from != 0)
+    return copy_strided(out, -first * size, in, size, axes, rank, first, count);
+  (size == 4   ? repeat_elements<uint32_t>
+   : size == 8 ? repeat_elements<uint64_t>
+               : repeat_elements<uint8_t>)(out, in, axes, rank, first, count);
 }
 
 class Task {
@@ -110,11 +127,13 @@ class Task {
       if (!is_first && program_.tile_rows * input.per_row % input.period == 0) continue;
       const Axis* axes = axes_ + input.axes;
       const Axis inner = axes[input.rank - 1];
-      if (inner.from == input.size && padded <= inner.size && start % inner.size + padded <= inner.size) {
-        for_each_run(axes, input.rank, start, 1, [&](int64_t from, int64_t, int64_t) { slots_[i] = source + from; });
+      if (inner.from == input.size && padded <= inner.size &&
+          start % inner.size + padded <= inner.size) {
+        for_each_run(axes, input.rank, start, 1,
+                     [&](int64_t from, int64_t, int64_t) { slots_[i] = source + from; });
       } else {
         slots_[i] = own(i);
-        copy_strided(own(i), -start * input.size, source, input.size, axes, input.rank, start, count);
+        load_strided(own(i), source, input.size, axes, input.rank, start, count);
       }
     }
   }
@@ -134,7 +153,8 @@ class Task {
       const Output& output = outputs_[i];
       if (is_first) is_staged_[i] = output.per_task || would_clobber(output);
       const bool is_direct = !is_staged_[i] && rows * output.per_row % kGranule == 0;
-      slots_[slot] = is_direct ? buffer(output.buffer) + row * output.per_row * output.size : own(slot);
+      slots_[slot] =
+          is_direct ? buffer(output.buffer) + row * output.per_row * output.size : own(slot);
     }
   }
 
@@ -175,7 +195,8 @@ class Task {
       } else if (step->kind == kReduceRows) {
         kReducers.of[step->opcode].along(out, a, rows, step->per_row);
       } else if (step->kind == kExpand) {
-        expand(out, a, rows, step->per_row, extra);
+        const Axis axes[] = {{rows, extra, 0}, {step->per_row, 0, 0}};
+        load_strided(out, a, extra, axes, 2, 0, count);
       } else {
         kReducers.of[step->opcode].down(out, a, extra == 1 ? count : rows, extra, extra, is_first);
       }

@@ -26,27 +26,28 @@ HEADRACE_INLINE uint64_t to_slot(T value) {
 }
 
 __attribute__((noinline)) int run_loop(const Step& step, const uint64_t* slots, uint64_t* result) {
-  const Vec<uint64_t> operands[] = {splat(slots[step.a]), splat(slots[step.b]), splat(slots[step.c])};
+  const Vec<uint64_t> operands[] = {splat(slots[step.a]), splat(slots[step.b]),
+                                    splat(slots[step.c])};
   alignas(64) char out[kVectorBytes] = {};
   const auto* in = reinterpret_cast<const char*>(operands);
-  const int failed = loop_of(step.opcode)(out, in, in + kVectorBytes, in + 2 * kVectorBytes, 1, 0);
+  const int failed = loop_of(step.opcode)(out, in, in + kVectorBytes, in + 2 * kVectorBytes, 1, 7);
   *result = read_as<uint64_t>(out);
   return failed;
 }
 
 }  // namespace
 
-#define HEADRACE_CASE(primitive, type, T, operator)                                  \
-  case primitive * kTypes + type:                                                    \
+#define HEADRACE_CASE(primitive, type, T, operator)                                    \
+  case primitive* kTypes + type:                                                       \
     *next = to_slot(read_as<T>(slots + step->a) operator read_as<T>(slots + step->b)); \
     break;
 
-#define HEADRACE_CASES(type, T, Wrapping)      \
-  HEADRACE_CASE(kAdd, type, Wrapping, +)       \
-  HEADRACE_CASE(kSubtract, type, Wrapping, -)  \
-  HEADRACE_CASE(kMultiply, type, Wrapping, *)  \
-  HEADRACE_CASE(kLess, type, T, <)             \
-  HEADRACE_CASE(kLessEqual, type, T, <=)       \
+#define HEADRACE_CASES(type, T, Wrapping)     \
+  HEADRACE_CASE(kAdd, type, Wrapping, +)      \
+  HEADRACE_CASE(kSubtract, type, Wrapping, -) \
+  HEADRACE_CASE(kMultiply, type, Wrapping, *) \
+  HEADRACE_CASE(kLess, type, T, <)            \
+  HEADRACE_CASE(kLessEqual, type, T, <=)      \
   HEADRACE_CASE(kEqual, type, T, ==)
 
 // Parameters: the numbers of immediates, inputs, steps and outputs, then each of those lists.

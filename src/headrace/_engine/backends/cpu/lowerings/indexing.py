@@ -134,6 +134,6 @@ def _sum_segments(b: Builder, data: Buffer, ids: Buffer, count: Buffer) -> Buffe
     if data.shape[:rank] != ids.shape or not data.size or segments <= 0:
         return None
     result = b.allocate((segments, *data.shape[rank:]), data.dtype)
-    params = [TYPE_CODES[data.dtype], data.dtype.size, ids.dtype.size, ids.size]
+    params = [TYPE_CODES[data.dtype], ids.dtype.size, ids.size]
     b.emit("sum_segments", [*params, data.size // ids.size, segments], [data, ids], [result])
     return result
