@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from headrace._engine.backends.cpu.observing import observers
 from headrace._engine.backends.cpu.op_sites import Kernel, kernel_for
 from headrace._engine.compiler.cleanup import CASES, IFS, LOOPS
 from headrace._engine.core.dispatch import explain_failure
@@ -17,9 +18,6 @@ from headrace._engine.core.graph import Operation
 from headrace._engine.core.tensor import Tensor
 
 _BRANCHES = IFS | CASES
-
-# While a profile is open, this is called with each node and the times before and after it.
-observers: list[Callable[[Operation, int, int], None]] = []
 
 
 class Step(NamedTuple):
@@ -125,6 +123,6 @@ class Interpreter:
         for step in self._steps:
             start = time.monotonic_ns()
             yield step
-            end = time.monotonic_ns()
-            for observer in observers if step[0] else ():
-                observer(step[0], start, end)
+            node = step[0]
+            for observer in observers if node else ():
+                observer(node.definition, node.attrs, node, start)

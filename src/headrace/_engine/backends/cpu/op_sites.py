@@ -16,7 +16,7 @@ from headrace._engine.core.registry import Effect
 
 Kernel = Callable[[Sequence[np.ndarray]], Sequence[np.ndarray]]
 
-_MAX_PLANS = 8192  # Of all sites together.
+_MAX_PLANS = 4096  # Of all sites together.
 _MAX_SIGHTINGS = 64
 _PACKED_SIZE = 256  # A constant this large may be worth packing, so it is built into the plan.
 _CHEAP_SIZE = 1 << 14  # Up to here NumPy is done before a lowering would be.

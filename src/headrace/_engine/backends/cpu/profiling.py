@@ -10,9 +10,11 @@ import time
 from typing import Any, NamedTuple
 
 from headrace import _native
-from headrace._engine.backends.cpu import interpreter
+from headrace._engine.backends.cpu.observing import observers
 from headrace._engine.backends.cpu.single_op import op_label
 from headrace._engine.core.graph import Operation
+from headrace._engine.core.registry import OpDef
+from headrace._engine.core.signature import Attrs
 
 _MAX_EVENTS = 1_000_000  # Totals go on beyond this; only the trace is cut short.
 
@@ -36,10 +38,6 @@ class OpTime:
     seconds: float = 0.0
 
 
-def _label(node: Operation) -> str:
-    return op_label(node.definition, node.attrs)
-
-
 class Profile:
     """Times every op that runs, in any thread, inside a `with` block."""
 
@@ -56,13 +54,13 @@ class Profile:
             raise RuntimeError("Another profile is already open.")
         Profile._open = self
         _native.set_profile_hook(self._plan_ran)
-        interpreter.observers.append(self._node_ran)
+        observers.append(self._op_ran)
         self._start = time.monotonic_ns()
         return self
 
     def __exit__(self, *exception: object) -> None:
         self._end = time.monotonic_ns()
-        interpreter.observers.remove(self._node_ran)
+        observers.remove(self._op_ran)
         _native.set_profile_hook(None)
         Profile._open = None
 
@@ -92,13 +90,16 @@ class Profile:
         # Ops are laid end to end, so all the iterations of an op in a loop make one event.
         for owner, taken, count in by_owner.values():
             node = getattr(owner, "node", None)
-            self._add(_label(node) if node else str(owner), "native", start, taken, count, node)
+            label = op_label(node.definition, node.attrs) if node else str(owner)
+            self._add(label, "native", start, taken, count, node)
             start += taken
 
-    def _node_ran(self, node: Operation, start: int, end: int) -> None:
+    def _op_ran(self, op: OpDef, attrs: Attrs, node: Operation | None, start: int) -> None:
+        taken = time.monotonic_ns() - start
         ran_natively = self._last_plan_start.get(threading.get_ident(), 0) >= start
-        if not ran_natively and not node.functions():  # Otherwise its time is counted already.
-            self._add(_label(node), "numpy", start, end - start, 1, node)
+        calls_functions = any("func" in attr.kind for attr in op.signature.attrs.values())
+        if not ran_natively and not calls_functions:  # Otherwise its time is counted already.
+            self._add(op_label(op, attrs), "numpy", start, taken, 1, node)
 
     def mark(self, name: str, start: int, end: int, details: dict[str, str]) -> None:
         """Show a span of `time.monotonic_ns()` in the trace."""
