@@ -242,7 +242,7 @@ def test_effects_happen_once():
     assert (float(step(tf.constant(True))), float(count)) == (6, 3)
 
 
-def test_embedding_gradients_stay_sparse():
+def test_embedding_gradients_are_summed_after_the_loop():
     table = tf.Variable(np.ones((50, 2), np.float32))
 
     @tf.function
@@ -254,9 +254,11 @@ def test_embedding_gradients_stay_sparse():
                     total += tf.reduce_sum(tf.gather(table, row))
         return tape.gradient(total, table)
 
-    slices = gradient(tf.constant([[3, 4], [0, 9], [3, 7]]))
-    assert sorted(slices.indices.numpy()) == [3, 3, 4, 7]
-    assert gradient(tf.zeros([0, 2], tf.int32)).values.shape == (0, 2)
+    ids = tf.constant([[3, 4], [0, 9], [3, 7]])
+    assert gradient(ids).numpy()[:, 0].tolist() == np.bincount([3, 3, 4, 7], minlength=50).tolist()
+    assert not gradient(ids[:0]).numpy().any()
+    backward = [n for n in gradient.get_concrete_function(ids).graph.nodes if "While" in n.type][1]
+    assert all(t.shape != [50, 2] for n in backward.attrs["body"].nodes for t in n.outputs)
 
 
 def test_loops_save_only_what_changes():

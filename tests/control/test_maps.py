@@ -106,3 +106,15 @@ def test_a_tensor_array_passes_through_a_function():
     array = tf.TensorArray(tf.float32, 2).write(0, 1.0)
     assert tf.TensorArraySpec([], tf.float32).is_compatible_with(array)
     assert tf.function(lambda a: a.write(1, 5.0))(array).stack().numpy().tolist() == [1, 5]
+
+
+def test_the_gradient_of_a_lookup_is_dense():
+    table = tf.Variable([1.0, 2.0, 3.0])
+
+    @tf.function
+    def gradient():
+        with tf.GradientTape() as tape:
+            picked = tf.map_fn(lambda i: tf.gather(table, i), tf.constant([2, 2]), tf.float32)
+        return tape.gradient(picked, table)
+
+    assert gradient().numpy().tolist() == [0, 0, 2]

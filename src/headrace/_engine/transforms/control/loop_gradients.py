@@ -227,7 +227,7 @@ def _collect_slices(loop: Loop, slices: IndexedSlices, source: Tensor) -> Callab
         with loop.body.as_default():
             loop.advance(stacks[-1], _push(part, stacks[-1]))
 
-    def total(final: Lookup) -> IndexedSlices:
+    def total(final: Lookup) -> Tensor:
         shape, no_sizes = dense_shape(source), scalar([], dtypes.int64)
         shapes = raw.ConcatV2([scalar([-1]), shape[1:]], 0), scalar([-1])
         values, indices = (
@@ -236,6 +236,7 @@ def _collect_slices(loop: Loop, slices: IndexedSlices, source: Tensor) -> Callab
                 stacks, shapes, (slices.values, slices.indices), strict=True
             )
         )
-        return IndexedSlices(values, indices, shape)
+        # Programs expect a dense gradient from a loop, which is what TensorFlow gives them.
+        return raw.UnsortedSegmentSum(values, indices, shape[0])
 
     return total

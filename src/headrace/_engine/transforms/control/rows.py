@@ -104,8 +104,6 @@ def map_rows(function: Flat, tensors: Sequence[Tensor], count: Tensor) -> list[T
 def map_chunks(function: Flat, tensors: Sequence[Tensor], count: Tensor, rows: int) -> list[Tensor]:
     """Apply a function to at most so many rows at a time, and join its results."""
     known = static_int(count)
-    if known is not None and 0 < known <= rows:
-        return list(function(list(tensors)))
     if state.graph is None:
         starts = range(0, known or 1, rows)
         results = [function([x[start : start + rows] for x in tensors]) for start in starts]

@@ -65,6 +65,13 @@ def map_like_a_loop(row: Traced, tensors: Sequence[Tensor], count: Tensor) -> li
             pass  # A rule may also refuse the unknown size of a chunk. The loop needs no rule.
         else:
             rows = _rows_per_chunk(batch)
+            # A lookup's gradient is sparse, and must pass through a loop to become dense.
+            looks_up = any(
+                "Gather" in n.type or "Segment" in n.type or n.functions()
+                for n in batch.function.nodes
+            )
+            if 0 < (static_int(count) or 0) <= rows and not looks_up:
+                return batch(tensors)
             if rows > 1:
                 return map_chunks(batch, tensors, count, rows)
     return map_rows(row, tensors, count)
