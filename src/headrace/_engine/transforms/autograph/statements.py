@@ -93,7 +93,7 @@ class _Converter:
         start = [body.pop(0)] if ast.get_docstring(self._function, clean=False) is not None else []
         if self._lowers_return and not analysis.always_jumps(body):
             body.append(placed(ast.Return(None), self._function))
-        landings = dict.fromkeys((*analysis.JUMPS, ast.Raise), self._shared)
+        landings: Landings = dict.fromkeys((*analysis.JUMPS, ast.Raise), self._shared)
         converted = self._block(body, self._shared, landings)
         start += self._declarations(self._shared)
         # A variable that only blocks assign must still belong to the function.
