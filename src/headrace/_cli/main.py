@@ -8,6 +8,8 @@ import sys
 # Each is a module of this package with `main(arguments)`, imported only when it is used.
 COMMANDS = {
     "run": "run a TensorFlow program, unmodified, on headrace",
+    "show": "describe a model file: signatures, variables and ops",
+    "predict": "run a model file on .npy or .npz inputs",
 }
 
 

@@ -28,6 +28,7 @@ from headrace._engine.transforms.concrete_function import (
 )
 from headrace._engine.transforms.polymorphic_function import PolymorphicFunction
 
+TENSORS = ".TENSORS"  # Names the traces of `_serialize_to_tensors` and `_restore_from_tensors`.
 _MAX_REMEMBERED_CALLS = 1024
 _Parameter = inspect.Parameter
 
@@ -69,30 +70,31 @@ class RestoredResource(TrackableResource):
 class StatefulObject(RestoredObject):
     """Stands for an object whose state is saved and restored by functions from the file."""
 
-    # Pairs of such functions. Those under "" exchange a dict; the others are of an older kind.
+    # Pairs of such functions. Those under TENSORS exchange a dict; the others are an older kind.
     _saveables: Any
 
     def _keys(self, name: str) -> list[str]:
+        """The names of the tensors that one pair exchanges."""
+        save = self._saveables[name][0]
+        if name == TENSORS:
+            return sorted(save.structured_outputs)
         with init_scope():
-            parts = self._saveables[name][0](convert_to_tensor(name))
-        return [part["name"].numpy().decode() for part in parts]
+            return [part["name"].numpy().decode() for part in save(convert_to_tensor(name))]
 
     def _serialize_to_tensors(self) -> dict[str, Any]:
         tensors = {}
         for name, (save, _) in self._saveables.items():
-            if name:  # The names are found eagerly, since this method may be traced.
+            if name == TENSORS:
+                tensors.update(save())
+            else:
                 parts = [part["tensor"] for part in save(convert_to_tensor(name))]
                 tensors.update(zip(self._keys(name), parts, strict=True))
-            else:
-                tensors.update(save())
         return tensors
 
     def _restore_from_tensors(self, restored_tensors: dict[str, Any]) -> Any:
         for name, (_, restore) in self._saveables.items():
-            if name:
-                restore(*[restored_tensors[key] for key in self._keys(name)])
-            else:
-                restore(restored_tensors)
+            own = {key: restored_tensors[key] for key in self._keys(name)}
+            restore(*([own] if name == TENSORS else own.values()))
 
 
 class StatefulResource(StatefulObject, RestoredResource):

@@ -18,7 +18,7 @@ from headrace._engine.formats.checkpoints.bundle import write_bundle
 from headrace._engine.formats.checkpoints.object_graph import has_state, saved_tensors
 from headrace._engine.formats.meta_graphs import describe
 from headrace._engine.formats.saved_model import directory
-from headrace._engine.formats.saved_model.restored import SignatureMap
+from headrace._engine.formats.saved_model.restored import TENSORS, SignatureMap
 from headrace._engine.formats.saved_model.saved_functions import (
     FunctionWriter,
     can_describe,
@@ -177,7 +177,7 @@ class _Saver:
                     original_variable_node_id=variable, slot_name=name, slot_variable_node_id=slot
                 )
             if index in self.saveables:
-                saveable = proto.saveable_objects[""]
+                saveable = proto.saveable_objects[TENSORS]
                 saveable.save_function, saveable.restore_function = self.saveables[index]
         tensors = saved_tensors(view)
         values = {key: (value_of(tensor), tensor.dtype) for key, tensor in tensors.items()}

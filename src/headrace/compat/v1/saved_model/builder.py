@@ -103,6 +103,9 @@ class SavedModelBuilder:
         return os.fsencode(directory.write_saved_model(self._saved_model, self._folder, as_text))
 
 
+Builder = SavedModelBuilder
+
+
 def simple_save(
     session: Any, export_dir: Any, inputs: Any, outputs: Any, legacy_init_op: Any = None
 ) -> None:

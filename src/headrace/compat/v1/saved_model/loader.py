@@ -7,9 +7,10 @@ from typing import Any
 from headrace._engine.formats.saved_model.directory import (
     contains_saved_model as maybe_saved_model_directory,
 )
+from headrace._engine.formats.saved_model.loading import load as load_v2
 from headrace._engine.formats.saved_model.loading_v1 import load_into_session
 
-__all__ = ["load", "maybe_saved_model_directory"]
+__all__ = ["load", "load_v2", "maybe_saved_model_directory"]
 
 
 def load(

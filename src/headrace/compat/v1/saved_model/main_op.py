@@ -17,16 +17,6 @@ def main_op() -> Any:
 
 
 def main_op_with_restore(restore_op_name: Any) -> Any:
-    """Like `main_op`, followed by the node of this name, which restores variables."""
+    """Like `main_op`, together with the node of this name, which restores variables."""
     first = main_op()
-    # A Session runs nodes in the order of their creation, unless an edge says otherwise.
-    restore = first.graph.as_graph_element(restore_op_name)
-    pending, seen = [restore], set()
-    while pending:
-        node = pending.pop()
-        if node not in seen:
-            seen.add(node)
-            pending += node.control_inputs
-    for node in seen:
-        node._add_control_input(first)
-    return tf.group(restore)
+    return tf.group(first, first.graph.as_graph_element(restore_op_name))
