@@ -10,6 +10,7 @@ import numpy as np
 from headrace._engine.backends.cpu.lowering import Buffer, Builder
 from headrace._engine.backends.cpu.lowerings._passes import Pass
 from headrace._engine.backends.cpu.lowerings._sizes import Sizes
+from headrace._engine.backends.cpu.sizes import unpinned
 from headrace._engine.compiler.primitives import Node
 from headrace._engine.core import dtypes
 
@@ -34,11 +35,20 @@ OPCODES = {
 IMMEDIATES = ("constant", "count")
 
 
-def bits_of(node: Node, sizes: Sizes) -> int:
-    """A constant or a count, repeated over eight bytes."""
-    value = node.detail if node.op == "constant" else np.array(sizes[node.detail], node.dtype.numpy)
+def _repeated_bits(value: np.ndarray) -> int:
     element = value.tobytes()
     return int.from_bytes(element * (8 // len(element)), "little", signed=True)
+
+
+def _count_bits(count: int, type_number: int) -> int:
+    return _repeated_bits(np.array(count, dtypes.as_dtype(type_number).numpy))
+
+
+def bits_of(node: Node, sizes: Sizes) -> int:
+    """A constant or a count, repeated over eight bytes."""
+    if node.op == "constant":
+        return _repeated_bits(node.detail)
+    return unpinned(_count_bits, sizes[node.detail], node.dtype.as_datatype_enum)
 
 
 def opcode_of(name: str, last_operand: Any) -> int:

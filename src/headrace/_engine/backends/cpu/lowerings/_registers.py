@@ -17,6 +17,7 @@ from headrace._engine.backends.cpu.lowerings._encoding import (
 )
 from headrace._engine.backends.cpu.lowerings._passes import Pass, source_of
 from headrace._engine.backends.cpu.lowerings._sizes import Sizes
+from headrace._engine.backends.cpu.sizes import unpinned
 from headrace._engine.compiler.primitives import Node
 
 _IMMEDIATE, _UNIFORM, _DENSE, _STRIDED = range(4)
@@ -166,10 +167,12 @@ class RegisterProgram:
     def _tile_rows(self, sizes: Sizes) -> int:
         width = sizes[self._width]
         target = max(256, min(2048, _TILE_BYTES // (self._item_size * self._tiled_slots)))
-        unit = _GRANULE // math.gcd(width, _GRANULE)  # Then tiles hold whole vectors.
+        unit = _GRANULE // unpinned(math.gcd, width, _GRANULE)  # Then tiles hold whole vectors.
         for period in self._periods if width == 1 else ():
-            if math.lcm(unit, sizes[period]) <= 2 * target:
-                unit = math.lcm(unit, sizes[period])  # Then that input is the same in every tile.
+            if unpinned(math.lcm, unit, sizes[period]) <= 2 * target:
+                unit = unpinned(
+                    math.lcm, unit, sizes[period]
+                )  # Then that input is the same in every tile.
         if unit * width > 2 * target:
             unit = 1
         return min(sizes[self._rows], max(unit, target // width // unit * unit))
