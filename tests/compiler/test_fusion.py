@@ -4,7 +4,7 @@ import pytest
 import headrace as tf
 from headrace._engine.backends.cpu.lowering import Builder
 from headrace._engine.compiler.rewrite import Pattern, Phase, Var, uses
-from tests.compiler.running import compiled, op_types
+from tests.compiler.running import assert_all_close, compiled, op_types, step_through
 
 MATRIX = tf.TensorSpec([256, 96])
 
@@ -88,3 +88,18 @@ def test_rules_see_how_often_a_tensor_is_read():
     function = phase(compiled(program, MATRIX, MATRIX).cleaned)
     assert op_types(function) == ["Sub", "Sub", "Neg"]
     assert seen == [(2, 2)]
+
+
+def test_one_function_serves_sizes_that_keep_changing():
+    def program(x, scale):
+        y = tf.nn.softmax(layer_norm(x * scale))
+        return y, tf.reduce_mean(y * x, 0), tf.reduce_sum(tf.reshape(x, [-1, 1]) * 0.5)
+
+    general = tf.function(program, input_signature=[tf.TensorSpec([None, None])] * 2)
+    function, _ = traced(program, *[tf.TensorSpec([None, None])] * 2)
+    generator = np.random.default_rng(0)
+    for _ in range(150):
+        rows, width = generator.choice([1, 2, 3, 7, 16, 33, 33, 300, 2100], 2)
+        x = generator.random((min(rows, 300), width), np.float32)
+        scale = x[: generator.choice([1, rows]), : generator.choice([1, width])] + 1
+        assert_all_close(general(x, scale), step_through(function, [x, scale]), 1e-4)

@@ -24,8 +24,6 @@ _ACCESSES = ASSIGNMENTS | {"ReadVariableOp"}
 
 
 def _is_fusible(node: Operation) -> bool:
-    if node.type in RESHAPES:
-        return node.outputs[0].dtype in TYPES and all(map(is_embedded, node.inputs[1:]))
     expansion = EXPANSIONS.get(node.type)
     if expansion is None or not expansion.takes(node.inputs) or node.attrs.get("Truncate"):
         return False

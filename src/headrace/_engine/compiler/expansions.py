@@ -181,6 +181,29 @@ def _cast(x: Value, *, DstT: DType, Truncate: bool) -> Value:
     return x.cast(DstT)
 
 
+@expands("Reshape", TYPES, by_value=(1,))
+def _reshape(x: Value, shape: Value) -> Value:
+    sizes = shape.integers()
+    if sizes.count(-1) == 1 and 0 not in sizes:
+        sizes[sizes.index(-1)] = x.node.size // -math.prod(sizes)
+    return x.reshape(*sizes)
+
+
+@expands("ExpandDims", TYPES, by_value=(1,))
+def _expand_dims(x: Value, dimension: Value) -> Value:
+    (axis,), rank = dimension.integers(), len(x.shape) + 1
+    require(-rank <= axis < rank)
+    return x.reshape(*x.shape[: axis % rank], 1, *x.shape[axis % rank :])
+
+
+@expands("Squeeze", TYPES)
+def _squeeze(x: Value, *, squeeze_dims: Sequence[int]) -> Value:
+    rank = len(x.shape)
+    require(all(-rank <= axis < rank and x.shape[axis] == 1 for axis in squeeze_dims))
+    axes = {axis % rank for axis in squeeze_dims} or range(rank)
+    return x.reshape(*[size for axis, size in enumerate(x.shape) if size != 1 or axis not in axes])
+
+
 @expands("Fill", TYPES, by_value=(0,))
 def _fill(sizes: Value, value: Value) -> Value:
     return value.reshape().broadcast_to(tuple(sizes.integers()))

@@ -10,7 +10,7 @@ import numpy as np
 
 from headrace._engine.compiler import network_expansions  # noqa: F401 (it fills the table)
 from headrace._engine.compiler.expansions import EXPANSIONS, require
-from headrace._engine.compiler.primitives import STAND_INS, Value, constant
+from headrace._engine.compiler.primitives import Value, constant
 from headrace._engine.core.attrs import Attr
 from headrace._engine.core.dispatch import explain_failure
 from headrace._engine.core.graph import Operation
@@ -20,7 +20,6 @@ from headrace._engine.core.signature import Attrs
 from headrace._engine.core.static import static_value
 from headrace._engine.core.tensor import SymbolicTensor
 
-# Their NumPy kernels give the new shape, and inside a cluster nothing else happens.
 RESHAPES = frozenset({"Reshape", "ExpandDims", "Squeeze"})
 
 
@@ -66,10 +65,6 @@ class Program:
         ]
         self.outputs = [number[id(x)] for x in outputs]
         self.shapes = [x.shape for x in outputs]
-        self.input_sizes: list[Any] | None = [x.shape.sizes for x in inputs]
-        # A size among the constants must not be taken for a stand-in.
-        if any(t.is_integer and x.max(initial=0) >= STAND_INS[0] for x, t in self.constants):
-            self.input_sizes = None
 
     def __repr__(self) -> str:
         return "+".join(step.op.name for step in self.steps)
@@ -93,14 +88,7 @@ class Program:
         """The outputs as primitives of the inputs."""
         values = [*inputs, *[constant(*pair) for pair in self.constants]]
         for step in self.steps:
-            args = [values[number] for number in step.reads]
-            if step.op.name in RESHAPES:
-                hollow = np.ndarray(args[0].shape, bool, b"\0", strides=(0,) * len(args[0].shape))
-                kernel = step.op.kernel_rule.bind(step.attrs)  # type: ignore[union-attr]
-                reshaped = kernel(hollow, *[x.known for x in args[1:]])
-                values.append(args[0].reshape(*reshaped.shape))
-            else:
-                values += expand(step.op.name, step.attrs, args)
+            values += expand(step.op.name, step.attrs, [values[number] for number in step.reads])
         return [values[number] for number in self.outputs]
 
 

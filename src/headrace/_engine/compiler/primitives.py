@@ -3,9 +3,6 @@
 A `Node` is a flat sequence of elements and a `Value` gives it a shape, so reshaping is free.
 Broadcasting is explicit: the operands of a primitive all have its size. Shapes that do not fit
 raise ValueError, and so does anything else that is left to the NumPy kernels.
-
-A size may be a stand-in for one that changes between calls. So code that builds values may
-multiply sizes, test them for equality, and use their products as operands, but not add to them.
 """
 
 from __future__ import annotations
@@ -22,7 +19,6 @@ from headrace._engine.core.dtypes import DType
 
 Shape = tuple[int, ...]
 
-STAND_INS = (1048583, 1048589, 1048601, 1048609, 1048613, 1048627)  # Primes.
 _MAX_RANK = 8
 _COMPARISONS = frozenset({"less", "less_equal", "equal", "not_equal"})
 _serial = itertools.count()
@@ -31,8 +27,8 @@ _serial = itertools.count()
 class Node:
     """One primitive on `args`, or else one of these, which have a `detail`:
 
-    "input": its position. "constant" (one element) and "table": its array. "count": a product of
-    sizes. "range": nothing. "repeat": the (size, stride) of each axis along which it walks its
+    "input": its buffer. "constant" (one element) and "table": its array. "count": a traced
+    size. "range": nothing. "repeat": the (size, stride) of each axis along which it walks its
     argument. "reduce": a kind, then the sizes (outer, length, inner).
     """
 
@@ -158,7 +154,7 @@ class Value:
 
 def constant(value: Any, dtype: DType) -> Value:
     """A number or an array."""
-    if isinstance(value, int) and value >= STAND_INS[0]:
+    if not isinstance(value, (int, float, list, np.ndarray, np.generic)):  # A size being traced.
         return Value(Node("count", dtype, 1, (), value), ())
     array = np.asarray(value, dtype.numpy)
     op = "constant" if array.size == 1 else "table"

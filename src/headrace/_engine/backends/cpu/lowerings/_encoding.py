@@ -8,8 +8,6 @@ from typing import Any
 import numpy as np
 
 from headrace._engine.backends.cpu.lowering import Buffer, Builder
-from headrace._engine.backends.cpu.lowerings._passes import Pass
-from headrace._engine.backends.cpu.lowerings._sizes import Sizes
 from headrace._engine.backends.cpu.sizes import unpinned
 from headrace._engine.compiler.primitives import Node
 from headrace._engine.core import dtypes
@@ -44,11 +42,11 @@ def _count_bits(count: int, type_number: int) -> int:
     return _repeated_bits(np.array(count, dtypes.as_dtype(type_number).numpy))
 
 
-def bits_of(node: Node, sizes: Sizes) -> int:
+def bits_of(node: Node) -> int:
     """A constant or a count, repeated over eight bytes."""
     if node.op == "constant":
         return _repeated_bits(node.detail)
-    return unpinned(_count_bits, sizes[node.detail], node.dtype.as_datatype_enum)
+    return unpinned(_count_bits, node.detail, node.dtype.as_datatype_enum)
 
 
 def opcode_of(name: str, last_operand: Any) -> int:
@@ -68,43 +66,22 @@ def reduce_buffer(b: Builder, x: Buffer, kind: str, outer: int, length: int, inn
     return x
 
 
-class LoneReduction:
-    """A reduction that fits no pass."""
-
-    def __init__(self, node: Node) -> None:
-        self._node = node
-
-    def emit(self, b: Builder, buffers: dict[Node, Buffer], sizes: Sizes) -> None:
-        """Emit it, and add its result to `buffers`."""
-        node, (kind, *shape) = self._node, self._node.detail
-        buffers[node] = reduce_buffer(b, buffers[node.args[0]], kind, *[sizes[n] for n in shape])
-
-
-class ScalarProgram:
-    """A pass whose nodes all have one element."""
-
-    def __init__(self, work: Pass, wanted: Collection[Node]) -> None:
-        nodes = work.nodes
-        outside = dict.fromkeys(arg for node in nodes for arg in node.args if arg not in nodes)
-        self._immediates = [node for node in outside if node.op in IMMEDIATES]
-        self._inputs = [node for node in outside if node.op not in IMMEDIATES]
-        self._outputs = [node for node in nodes if node in wanted]
-        slots = {node: slot for slot, node in enumerate(self._immediates + self._inputs + nodes)}
-        self._counts = list(map(len, [self._immediates, self._inputs, nodes, self._outputs]))
-        self._code: list[int] = []
-        for index, node in enumerate(self._inputs):
-            self._code += index, node.dtype.size, slots[node]
-        for node in nodes:
-            self._code += (
-                opcode_of(node.op, node.args[-1]),
-                *([slots[x] for x in node.args] * 3)[:3],
-            )
-        for index, node in enumerate(self._outputs, len(self._inputs)):
-            self._code += index, node.dtype.size, slots[node]
-
-    def emit(self, b: Builder, buffers: dict[Node, Buffer], sizes: Sizes) -> None:
-        """Emit it, and add its results to `buffers`."""
-        params = self._counts + [bits_of(node, sizes) for node in self._immediates] + self._code
-        writes = [b.allocate((), node.dtype) for node in self._outputs]
-        b.emit("scalars", params, [buffers[node] for node in self._inputs], writes, in_place=True)
-        buffers.update(zip(self._outputs, writes, strict=True))
+def emit_scalars(
+    b: Builder, nodes: list[Node], wanted: Collection[Node], buffers: dict[Node, Buffer]
+) -> None:
+    """Emit nodes that all have one element, and add those that are wanted to `buffers`."""
+    outside = dict.fromkeys(arg for node in nodes for arg in node.args if arg not in nodes)
+    immediates = [node for node in outside if node.op in IMMEDIATES]
+    inputs = [node for node in outside if node.op not in IMMEDIATES]
+    outputs = [node for node in nodes if node in wanted]
+    slots = {node: slot for slot, node in enumerate(immediates + inputs + nodes)}
+    params = [*map(len, [immediates, inputs, nodes, outputs]), *map(bits_of, immediates)]
+    for index, node in enumerate(inputs):
+        params += index, node.dtype.size, slots[node]
+    for node in nodes:
+        params += opcode_of(node.op, node.args[-1]), *([slots[x] for x in node.args] * 3)[:3]
+    for index, node in enumerate(outputs, len(inputs)):
+        params += index, node.dtype.size, slots[node]
+        buffers[node] = b.allocate((), node.dtype)
+    reads, writes = ([buffers[node] for node in group] for group in (inputs, outputs))
+    b.emit("scalars", params, reads, writes, in_place=True)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from headrace._engine.backends.cpu.lowerings._sizes import Sizes
 from headrace._engine.compiler.primitives import Node
 
 _MAX_NODES = 120  # Each takes at most four of the kernel's 512 slots.
@@ -62,9 +61,9 @@ def _in_order(outputs: Collection[Node]) -> list[Node]:
     return sorted(nodes, key=due.__getitem__)
 
 
-def divide(outputs: Collection[Node], sizes: Sizes) -> list[Pass | Node]:
+def divide(outputs: Collection[Node]) -> list[Pass | Node]:
     """Passes in an order to run them in. A bare node is a reduction that needs its own kernel."""
-    divider = _Divider(sizes)
+    divider = _Divider()
     for node in _in_order(outputs):
         divider.add(node)
     for each in list(divider.open.values()):
@@ -75,8 +74,7 @@ def divide(outputs: Collection[Node], sizes: Sizes) -> list[Pass | Node]:
 class _Divider:
     """Open passes never depend on each other, so merging them makes no cycle."""
 
-    def __init__(self, sizes: Sizes) -> None:
-        self.sizes = sizes
+    def __init__(self) -> None:
         self.done: list[Pass | Node] = []
         self.open: dict[Node, Pass] = {}
         self.scalar: Node | None = None  # The latest one. Unrelated scalars share a pass.
@@ -95,9 +93,9 @@ class _Divider:
             before = self.open.get(node.args[0])
             is_taken = before is not None and before.grid not in (None, (1, length))
             widest = _WIDEST_ROW if outer > 1 else 0 if is_taken else _LONGEST_ONLY_ROW
-            if inner == 1 and self.sizes.is_within(length, widest):
+            if inner == 1 and length <= widest:
                 grid = outer, length
-            elif outer == 1 and before and self.sizes.is_within(inner, _WIDEST_COLUMNS):
+            elif outer == 1 and before and inner <= _WIDEST_COLUMNS:
                 grid, is_total = (length, inner) if inner > 1 else None, True
             else:
                 self.close(before)

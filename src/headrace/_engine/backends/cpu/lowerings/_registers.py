@@ -16,7 +16,6 @@ from headrace._engine.backends.cpu.lowerings._encoding import (
     reduce_buffer,
 )
 from headrace._engine.backends.cpu.lowerings._passes import Pass, source_of
-from headrace._engine.backends.cpu.lowerings._sizes import Sizes
 from headrace._engine.backends.cpu.sizes import unpinned
 from headrace._engine.compiler.primitives import Node
 
@@ -57,7 +56,7 @@ def _pairs(nodes: Sequence[Node], wanted: Collection[Node]) -> dict[Node, tuple[
 
 
 class RegisterProgram:
-    """A pass as steps over slots. Only `emit` depends on what the sizes really are."""
+    """A pass as steps over slots."""
 
     def __init__(self, work: Pass, wanted: Collection[Node]) -> None:
         self._members, self._totals = set(work.nodes), work.totals
@@ -130,22 +129,20 @@ class RegisterProgram:
         return slots, count
 
     def _encode(self) -> None:
-        """Write the parameters that follow the tiling, with sizes that may be stand-ins."""
+        """Write the parameters that follow the tiling."""
         last_step = {x: index for index, step in enumerate(self._steps) for x in step.operands}
         written = {step.out: index for index, step in enumerate(self._steps)}
         slots, count = self._slots(last_step)
         self._item_size = max([node.dtype.size for node in slots])
         self._tiled_slots = count - sum([kind < _DENSE for kind in self._inputs.values()])
         self._reads: list[Node] = []
-        self._immediates: dict[int, Node] = {}  # By their place in the code.
         self._periods: list[int] = []
         rows, axes = self._rows, list[int]()
         code = [count, len(self._inputs), len(self._outputs), len(self._steps)]
         for node, kind in self._inputs.items():
             size, after = node.dtype.size, node.size
-            if kind == _IMMEDIATE:
-                self._immediates[len(code) + 1] = source_of(node)
-            code += kind, len(self._reads), size, node.size // rows, last_step[node]
+            source = bits_of(source_of(node)) if kind == _IMMEDIATE else len(self._reads)
+            code += kind, source, size, node.size // rows, last_step[node]
             self._reads += [node] * (kind != _IMMEDIATE)
             if kind != _STRIDED:
                 code += 0, 0, 0
@@ -164,41 +161,38 @@ class RegisterProgram:
             code += size // rows, extra
         self._code = code + axes
 
-    def _tile_rows(self, sizes: Sizes) -> int:
-        width = sizes[self._width]
+    def _tile_rows(self) -> int:
+        width = self._width
         target = max(256, min(2048, _TILE_BYTES // (self._item_size * self._tiled_slots)))
         unit = _GRANULE // unpinned(math.gcd, width, _GRANULE)  # Then tiles hold whole vectors.
         for period in self._periods if width == 1 else ():
-            if unpinned(math.lcm, unit, sizes[period]) <= 2 * target:
+            if unpinned(math.lcm, unit, period) <= 2 * target:
                 unit = unpinned(
-                    math.lcm, unit, sizes[period]
+                    math.lcm, unit, period
                 )  # Then that input is the same in every tile.
         if unit * width > 2 * target:
             unit = 1
-        return min(sizes[self._rows], max(unit, target // width // unit * unit))
+        return min(self._rows, max(unit, target // width // unit * unit))
 
-    def _task_rows(self, sizes: Sizes, tile_rows: int) -> int:
-        rows = sizes[self._rows]
-        tasks = sum([sizes[size] * cost for size, cost in self._costs.items()]) // _TASK_COST
+    def _task_rows(self, tile_rows: int) -> int:
+        rows = self._rows
+        tasks = sum([size * cost for size, cost in self._costs.items()]) // _TASK_COST
         if any(node.size > 1 for node in self._totals):
             # Few enough for their partial results to be small, and short enough to be accurate.
             tasks = max(min(tasks, rows // 32), rows // 1024)
         tasks = max(1, tasks + tasks % 2 * (tasks > 1))
         return -(-rows // (tasks * tile_rows)) * tile_rows
 
-    def emit(self, b: Builder, buffers: dict[Node, Buffer], sizes: Sizes) -> None:
+    def emit(self, b: Builder, buffers: dict[Node, Buffer]) -> None:
         """Emit the pass, and add its results to `buffers`."""
-        rows, tile_rows = sizes[self._rows], self._tile_rows(sizes)
-        task_rows = self._task_rows(sizes, tile_rows)
+        rows, tile_rows = self._rows, self._tile_rows()
+        task_rows = self._task_rows(tile_rows)
         tasks = -(-rows // task_rows)
         # Loops may write a vector too far. The odd size also spreads slots over the cache's sets.
-        slot_bytes = -(-tile_rows * sizes[self._width] * self._item_size // 128) * 128 + 64
-        code = sizes.real(self._code)
-        for place, node in self._immediates.items():
-            code[place] = bits_of(node, sizes)
+        slot_bytes = -(-tile_rows * self._width * self._item_size // 128) * 128 + 64
         reads = [buffers[source_of(node)] for node in self._reads]
         writes = [
-            b.allocate([sizes[node.size] * (tasks if node in self._totals else 1)], node.dtype)
+            b.allocate([node.size * (tasks if node in self._totals else 1)], node.dtype)
             for node in self._outputs
         ]
         # An output may share an input of its byte size only if the two are walked in step.
@@ -211,9 +205,9 @@ class RegisterProgram:
         prefetches = (
             len(self._steps) > 2 and sum([x.nbytes for x in reads + writes]) > _CACHED_BYTES
         )
-        params = [rows, tile_rows, task_rows, slot_bytes, prefetches, *code]
+        params = [rows, tile_rows, task_rows, slot_bytes, prefetches, *self._code]
         b.emit("elementwise", params, reads, writes, in_place)
         for node, buffer in zip(self._outputs, writes, strict=True):
             if node in self._totals:
-                buffer = reduce_buffer(b, buffer, node.detail[0], 1, tasks, sizes[node.size])
+                buffer = reduce_buffer(b, buffer, node.detail[0], 1, tasks, node.size)
             buffers[node] = buffer

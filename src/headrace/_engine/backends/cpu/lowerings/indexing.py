@@ -74,8 +74,10 @@ def _strided(x: Buffer, begin: Buffer, end: Buffer, strides: Buffer, attrs: Any)
             bounds = (start, position in open_starts), (stop, position in open_ends)
             if not step or (None, False) in bounds:
                 return None
-            span = range(size)[slice(*[None if is_open else at for at, is_open in bounds], step)]
-            window = window.along(axis, span.start, len(span), step if len(span) > 1 else 1)
+            first, last = (None if is_open else at for at, is_open in bounds)
+            if (first, last, step) != (None, None, 1):
+                span = range(size)[first:last:step]
+                window = window.along(axis, span.start, len(span), step if len(span) > 1 else 1)
             kept.append(axis)
         axis += 1
     window = window.with_axes([*kept, *range(axis, len(x.shape))])
