@@ -4,7 +4,7 @@ import pytest
 import headrace as tf
 from headrace._engine.backends.cpu.lowering import Builder
 from headrace._engine.compiler.rewrite import Pattern, Phase, Var, uses
-from tests.compiler.running import assert_all_close, compiled, op_types, step_through
+from tests.compiler.running import assert_all_close, compiled, op_types, step_through, traced
 
 MATRIX = tf.TensorSpec([256, 96])
 

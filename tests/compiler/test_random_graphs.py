@@ -23,6 +23,17 @@ def reduced_and_restored(pick, x, y):
     return tf.expand_dims(tf.reduce_sum(x, axis), axis) / 50
 
 
+def over_wider_rows(pick, x, y):
+    rows = tf.reshape(x, [tf.shape(x)[0], -1])
+    return tf.reshape(tf.nn.log_softmax(rows), tf.shape(x)) / 8
+
+
+def through_integers(pick, x, y):
+    signs = tf.cast(tf.abs(x) >= 0, pick.choice([tf.int32, tf.int64]))
+    counts = tf.reduce_sum(signs * 7, some_axes(pick, x), keepdims=True) // 3 % 5 + signs
+    return y * tf.cast(counts, x.dtype) / 4
+
+
 STEPS = [
     lambda pick, x, y: x + y,
     lambda pick, x, y: x - y,
@@ -46,6 +57,8 @@ STEPS = [
     lambda pick, x, y: tf.reshape(tf.tanh(tf.reshape(x, [-1])), tf.shape(x)),
     lambda pick, x, y: tf.add_n([tf.sin(x * y), *[tf.cos(y - x)] * 2]),
     reduced_and_restored,
+    over_wider_rows,
+    through_integers,
 ]
 
 
