@@ -125,8 +125,8 @@ PyObject* dispatch(PyObject* dispatcher, PyObject* const* arguments, size_t coun
   Ref list(PyList_New(count));
   if (!list) return nullptr;
   for (size_t i = 0; i < count; ++i) PyList_SET_ITEM(list.get(), i, Py_NewRef(arguments[i]));
-  if (entry) return PyObject_CallOneArg(entry.get(), list.get());
-  return PyObject_CallFunctionObjArgs(self->fallback, key.get(), list.get(), nullptr);
+  if (entry) return call_python(entry.get(), list.get());
+  return call_python(self->fallback, key.get(), list.get());
 }
 
 int add_dispatcher(PyObject* module) {

@@ -30,7 +30,7 @@ class Executor {
     } catch (const std::bad_alloc&) {
       out_of_memory = true;
     }
-    if (thread_) PyEval_RestoreThread(thread_);
+    if (thread_) retake_gil(thread_);
     if (out_of_memory) PyErr_NoMemory();
     return current_ - program_.instructions.data();
   }
@@ -73,7 +73,7 @@ class Executor {
 
   template <class F>
   bool with_gil(F f) {
-    if (thread_) PyEval_RestoreThread(thread_);
+    if (thread_) retake_gil(thread_);
     bool result = f();
     if (thread_) thread_ = PyEval_SaveThread();
     return result;

@@ -12,6 +12,7 @@
 #define NO_IMPORT_ARRAY
 #endif
 #include <numpy/arrayobject.h>
+#include <unistd.h>
 
 #include <cstddef>
 #include <utility>
@@ -42,6 +43,31 @@ class Ref {
  private:
   PyObject* object_ = nullptr;
 };
+
+// For a call that may wait for the GIL. Once Python is shutting down, that ends a daemon thread by
+// unwinding its stack, where destructors would free objects without the GIL. It stops here instead.
+template <class F>
+auto may_wait_for_gil(F call) {
+  struct Guard {
+    bool has_returned = false;
+    ~Guard() {
+      while (!has_returned) pause();
+    }
+  } guard;
+  auto result = call();
+  guard.has_returned = true;
+  return result;
+}
+
+inline void retake_gil(PyThreadState* thread) {
+  may_wait_for_gil([thread] { return PyEval_RestoreThread(thread), 0; });
+}
+
+// Calls with the arguments up to the first null one.
+inline PyObject* call_python(PyObject* function, PyObject* first, PyObject* second = nullptr) {
+  return may_wait_for_gil(
+      [=] { return PyObject_CallFunctionObjArgs(function, first, second, nullptr); });
+}
 
 // An uninitialized array of plain values that stays on the stack when it is short.
 template <class T, size_t kInline = 32>

@@ -101,7 +101,8 @@ class Run {
     PyArrayObject* array = as_array(arrays_[layout.slot]);
     if (PyArray_ISCARRAY_RO(array)) return true;
     Ref dense(new_array(layout));
-    if (!dense || PyArray_CopyInto(as_array(dense.get()), array) != 0) return false;
+    auto copy = [&] { return PyArray_CopyInto(as_array(dense.get()), array); };
+    if (!dense || may_wait_for_gil(copy) != 0) return false;
     return bind(layout.slot, dense.release());
   }
 

@@ -73,7 +73,7 @@ PyObject* cell_update(PyObject* self, PyObject* change) {
   if (!old) return nullptr;
   VariableCell* cell = as_cell(self);
   unsigned long outer = std::exchange(cell->writer, PyThread_get_thread_ident());
-  Ref changed(PyObject_CallOneArg(change, old.get()));
+  Ref changed(call_python(change, old.get()));
   PyObject* value = changed ? PyArray_FROM_OF(changed.get(), NPY_ARRAY_ENSUREARRAY) : nullptr;
   if (value) store_in_cell(cell, value);
   cell->writer = outer;
@@ -91,7 +91,7 @@ PyObject* cell_modify(PyObject* self, PyObject* change) {
       !PyArray_CHKFLAGS(as_array(value.get()), NPY_ARRAY_CARRAY | NPY_ARRAY_OWNDATA)) {
     value = Ref(PyArray_FromAny(value.get(), nullptr, 0, 0, flags, nullptr));
   }
-  Ref done(value ? PyObject_CallOneArg(change, value.get()) : nullptr);
+  Ref done(value ? call_python(change, value.get()) : nullptr);
   if (done || value.get() == cell->value) store_in_cell(cell, value.release());
   cell->writer = outer;
   return done ? Py_NewRef(Py_None) : nullptr;
@@ -124,7 +124,7 @@ void wait_for_cells(VariableCell* const* cells, size_t count) {
     }
     PyThreadState* thread = PyEval_SaveThread();
     usleep(is_newcomer ? 100 : pause);
-    PyEval_RestoreThread(thread);
+    retake_gil(thread);
     for (size_t i = 0; i < count; ++i) --cells[i]->waiting;
     pause = std::min(pause + 1, 1000u);
     is_newcomer = false;

@@ -60,3 +60,26 @@ def test_a_plan_declines_arrays_that_do_not_fit():
 def test_flushing_denormals_ends_with_the_plan():
     product(native_plan("MatMul", A, B))
     assert np.float32(1e-38) / np.float32(100) > 0
+
+
+def test_python_exits_cleanly_while_daemon_threads_run_plans():
+    code = """if True:
+        import threading
+        import headrace as tf
+
+        v, ran = tf.Variable(tf.zeros([200, 200])), threading.Semaphore(0)
+        step = tf.function(lambda: v.assign_add(v @ v), autograph=False)
+        step()
+
+        def train():
+            while True:
+                step()
+                ran.release()
+
+        for _ in range(3):
+            threading.Thread(target=train, daemon=True).start()
+        for _ in range(30):
+            ran.acquire()
+    """
+    finished = subprocess.run([sys.executable, "-c", code], capture_output=True, timeout=60)
+    assert (finished.returncode, finished.stderr) == (0, b"")

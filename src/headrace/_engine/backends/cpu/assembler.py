@@ -132,7 +132,8 @@ class _Assembler:
     def encode(self) -> tuple[list[Any], list[Instruction], dict[Buffer, int]]:
         """Native instructions, the source of each, and where each assignment has happened."""
         code: list[Any] = []
-        sources, open_marks, assigned = [], [], {}
+        open_marks: list[int] = []
+        sources, assigned = [], {}
         for instruction in self.instructions:
             kernel, params = instruction.kernel, instruction.params
             operands: list[int] = []

@@ -12,7 +12,7 @@ from headrace._engine.backends.cpu.hoisting import hoist_from_loop
 from headrace._engine.backends.cpu.layout import can_replace, is_whole, lifetimes
 from headrace._engine.backends.cpu.lists import LIST_VALUES, DenseList, SparseList
 from headrace._engine.backends.cpu.lowering import Buffer, Builder, Instruction, Storage
-from headrace._engine.backends.cpu.values import require
+from headrace._engine.backends.cpu.values import Handle, require
 from headrace._engine.compiler.cleanup import CASES, IFS, LOOPS
 from headrace._engine.compiler.pipeline import specialize
 from headrace._engine.core import dtypes
@@ -203,77 +203,90 @@ def _carry_lists(b: Builder, pairs: list[tuple[DenseList, Any]]) -> None:
             lists.copy_list(b, new, home)
 
 
-def _lower_while(t: Translator, node: Operation, inputs: list[Any]) -> list[Any]:
-    b, depth = t.builder, len(t.builder.loops) + 1
-    cond, body = (_for_shapes(node.attrs[name], inputs) for name in ("cond", "body"))
-    require(cond.effect < Effect.WRITES)
-    written = {inputs[position]: None for position in sorted(written_inputs(node))}
-    # A loop that waits for another thread to change a variable must read it anew each time.
-    require(written or cond.effect is Effect.NONE)
-    changing = [
-        index
-        for index, (x, y) in enumerate(zip(body.inputs, body.outputs, strict=True))
-        if x is not y
-    ]
-    fixed = [x for index, x in enumerate(inputs) if index not in changing]
-    fixed_lists = [x for x in fixed if isinstance(x, DenseList)]
-    for value in fixed_lists:
-        value.readers += 1
+class _Loop:
+    """A While node, as `if test: loop: body; test`. What it carries lives in "home" buffers."""
 
-    def new_home(initial: Buffer) -> Buffer:
-        return b.copy(initial, _new_like(b, initial, depth))
+    def __init__(self, t: Translator, node: Operation, inputs: list[Any]) -> None:
+        self.t, self.b, self.node = t, t.builder, node
+        self.depth = len(self.b.loops) + 1
+        self.cond, self.body = (_for_shapes(node.attrs[name], inputs) for name in ("cond", "body"))
+        self.written = {inputs[position]: None for position in sorted(written_inputs(node))}
+        # A loop that waits for another thread to change a variable must read it anew each time.
+        require(self.cond.effect <= (Effect.READS if self.written else Effect.NONE))
+        pairs = enumerate(zip(self.body.inputs, self.body.outputs, strict=True))
+        changing = [index for index, (x, y) in pairs if x is not y]
+        self.buffers = [index for index in changing if isinstance(inputs[index], Buffer)]
+        self.lists = [index for index in changing if not isinstance(inputs[index], Buffer)]
+        self.state: list[Any] = [
+            lists.dense(self.b, x) if isinstance(x, SparseList) else x for x in inputs
+        ]
+        self.variables: dict[Handle, Buffer] = {}
 
-    state = [lists.dense(b, x) if isinstance(x, SparseList) else x for x in inputs]
-    lengths = {}
-    for index in changing:
-        if isinstance(state[index], Buffer):
-            state[index] = new_home(state[index])
-        else:
-            state[index] = home = lists.owned(b, state[index])
-            lengths[index], home.length = home.length, object()
-    homes = {handle: new_home(t.read(handle)) for handle in written}
-    for handle, home in homes.items():
-        t.assign(handle, home)
+    def lower(self) -> list[Any]:
+        b, state = self.b, self.state
+        self._enter()
+        lengths = {index: state[index].length for index in self.lists}
+        for index in self.lists:
+            state[index].length = object()
+        b.emit("if", [], [self._test()], [])
+        outer, b.instructions = b.instructions, []
+        b.loops.append(self.node)
+        results = self._iterate()
+        b.emit("end_loop", [], [self._test()], [])
+        b.loops.pop()
+        once, repeated = hoist_from_loop(_without_marks(b.instructions), self.depth)
+        b.instructions = outer
+        outer += once
+        b.emit("loop", [], [], [])
+        outer += repeated
+        b.emit("end_if", [], [], [])
+        # From here on, what the loop left behind changes no more often than the code around it.
+        homes = [*[state[index] for index in self.buffers], *self.variables.values()]
+        for buffer in homes + [x for instruction in repeated for x in instruction.writes]:
+            buffer.storage.level = min(buffer.storage.level, self.depth - 1)
+        for index, length in lengths.items():
+            if getattr(results[index], "length", None) is state[index].length:
+                state[index].length = length
+        return state
 
-    def test() -> Buffer:
-        return _truth(b, t.call(cond, _borrowed(state, is_read_later=True))[0])
+    def _enter(self) -> None:
+        b, state = self.b, self.state
+        fixed = [x for i, x in enumerate(state) if isinstance(x, DenseList) and i not in self.lists]
+        for value in fixed:
+            value.readers += 1  # It may be a carried list too.
+        for index in self.lists:
+            state[index] = lists.owned(b, state[index])
+        for value in fixed:
+            value.readers -= 1
+        for index in self.buffers:
+            state[index] = b.copy(state[index], _new_like(b, state[index], self.depth))
+        for handle in self.written:
+            value = self.t.read(handle)
+            self.variables[handle] = b.copy(value, _new_like(b, value, self.depth))
+            self.t.assign(handle, self.variables[handle])
 
-    b.emit("if", [], [test()], [])
-    outer, b.instructions = b.instructions, []
-    b.loops.append(node)
-    args = _borrowed(state, is_read_later=True)
-    for index in lengths:
-        args[index].readers = 0
-    results = t.call(body, args)
-    require(not written or not _has_assertion(b.instructions))
-    _carry_lists(b, [(state[index], results[index]) for index in lengths])
-    pairs = [(state[index], results[index]) for index in changing if index not in lengths]
-    pairs += [(home, t.read(handle)) for handle, home in homes.items()]
-    for home, new in pairs:
-        _require_like(new, home)
-    _carry_buffers(b, pairs)
-    t.variables.update(homes)
-    b.emit("end_loop", [], [test()], [])
-    b.loops.pop()
-    once, repeated = hoist_from_loop(_without_marks(b.instructions), depth)
-    b.instructions = outer
-    outer += once
-    b.emit("loop", [], [], [])
-    outer += repeated
-    b.emit("end_if", [], [], [])
+    def _test(self) -> Buffer:
+        return _truth(self.b, self.t.call(self.cond, _borrowed(self.state, is_read_later=True))[0])
 
-    for buffer in [home for home, _ in pairs] + [x for each in repeated for x in each.writes]:
-        buffer.storage.level = min(buffer.storage.level, depth - 1)
-    for index, length in lengths.items():
-        if getattr(results[index], "length", None) is state[index].length:
-            state[index].length = length
-    for value in fixed_lists:
-        value.readers -= 1
-    return state
+    def _iterate(self) -> list[Any]:
+        b, t, state = self.b, self.t, self.state
+        args = _borrowed(state, is_read_later=True)
+        for index in self.lists:
+            args[index].readers = 0
+        results = t.call(self.body, args)
+        require(not self.written or not _has_assertion(b.instructions))
+        _carry_lists(b, [(state[index], results[index]) for index in self.lists])
+        pairs = [(state[index], results[index]) for index in self.buffers]
+        pairs += [(home, t.read(handle)) for handle, home in self.variables.items()]
+        for home, new in pairs:
+            _require_like(new, home)
+        _carry_buffers(b, pairs)
+        t.variables.update(self.variables)
+        return results
 
 
 CONTROL_RULES: dict[str, Callable[[Translator, Operation, list[Any]], list[Any]]] = {
     **dict.fromkeys(IFS, _lower_if),
     **dict.fromkeys(CASES, _lower_case),
-    **dict.fromkeys(LOOPS, _lower_while),
+    **dict.fromkeys(LOOPS, lambda t, node, inputs: _Loop(t, node, inputs).lower()),
 }

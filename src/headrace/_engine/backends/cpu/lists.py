@@ -91,7 +91,7 @@ class DenseList:
     ) -> None:
         self.kind = kind
         self.memory = memory
-        self.length = object() if length is None else length
+        self.length: Any = object() if length is None else length
         self.readers = readers
 
 
@@ -273,7 +273,7 @@ def _unstack(b: Builder, tensor: Any, shape: Any) -> Any:
 @_rule("TensorListStack")
 def _stack(b: Builder, value: Any, shape: Any, *, element_dtype: DType, num_elements: int) -> Any:
     source = dense(b, value)
-    count = source.length if num_elements < 0 else num_elements
+    count: Any = source.length if num_elements < 0 else num_elements
     require(isinstance(count, int))
     item_shape = _item_shape(source.kind, shape, element_dtype)
     require(_shape_in(shape).is_compatible_with(item_shape))

@@ -123,7 +123,7 @@ class Builder:
 
     def constant(self, array: Any, dtype: DType | None = None) -> Buffer:
         """A buffer that holds `array`, which must not change afterwards."""
-        value = np.asarray(array, dtype and dtype.numpy)
+        value = np.asarray(array, dtype.numpy if dtype else None)
         dtype = dtype or dtypes.as_dtype(value.dtype)
         buffer = self._whole("constant", value.shape, dtype, STABLE, value)
         buffer.value = value

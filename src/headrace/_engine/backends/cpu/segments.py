@@ -63,8 +63,9 @@ class Segment:
 
     def source_of(self, value: Handle | Opaque) -> Tensor:
         """The input that a value only passes along."""
-        is_handle = isinstance(value, Handle)
-        return self.inputs[value.initial.storage.source if is_handle else value.position]
+        if isinstance(value, Handle):
+            return self.inputs[value.initial.storage.source]
+        return self.inputs[value.position]
 
     def variable(
         self, tensor: Tensor, shape: Sequence[int], dtype: DType, identity: int, is_stable: bool
@@ -118,11 +119,8 @@ class Segment:
         plan = _native.Plan(*describe_plan(code, results, assignments, checked))
         # Built when first needed, which for most plans is never.
         slow = functools.partial(Interpreter.of_nodes, self.inputs, self.nodes, outputs, constants)
-        used = {
-            x.storage.source
-            for x in itertools.chain(leaving, *[i.reads + i.writes for i in code])
-            if x.storage.kind == "list"
-        }
+        operands = itertools.chain(leaving, *[each.reads + each.writes for each in code])
+        used = {buffer.storage.source for buffer in operands if buffer.storage.kind == "list"}
         list_inputs = {i: kind for i, kind in self._list_inputs.items() if i in used}
         kernel = SegmentKernel(plan, functools.cache(slow), list_inputs, list_outputs)
         return Step(kernel, self.inputs, outputs)

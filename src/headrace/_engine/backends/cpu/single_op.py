@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Container, Sequence
+from collections.abc import Container, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -45,7 +45,7 @@ def op_label(op: OpDef, attrs: Attrs) -> str:
     if "program" in attrs:
         return repr(attrs["program"])
     parts = [op.name.removeprefix("_Contraction"), *attrs.get("epilogue", ())]
-    return "+".join(filter(None, [*parts, "epilogue" in attrs and attrs["activation"]]))
+    return "+".join(filter(None, [*parts, attrs["activation"] if "epilogue" in attrs else ""]))
 
 
 def lower_op(builder: Builder, op: OpDef, inputs: Sequence[Buffer], attrs: Attrs) -> Any:
@@ -112,7 +112,7 @@ def _hashable(value: Any) -> Any:
         return tuple(map(_hashable, value))
     if isinstance(value, float):
         return value.hex()  # Tells -0.0 from 0.0, and makes NaN equal itself.
-    return value if type(value).__hash__ else repr(value)
+    return value if isinstance(value, Hashable) else repr(value)
 
 
 def attrs_key(op: OpDef, attrs: Attrs) -> tuple[Any, ...]:
