@@ -140,7 +140,12 @@ def reference_variables(tf):
         tf.scatter_update(v, [2], [[5.0, 6.0]]),
         tf.scatter_add(v, [0, 0], normal(2, 2)),
         tf.scatter_mul(v, [1], [[2.0, 3.0]]),
-        tf.scatter_nd_sub(v, [[1, 1]], [4.0]),
+        *(op(v, [1], [[2.0, -3.0]]) for op in (tf.scatter_sub, tf.scatter_div, tf.scatter_min)),
+        tf.scatter_max(v, [0], [[9.0, -9.0]]),
+        *(
+            getattr(tf.raw_ops, f"ScatterNd{kind}")(ref=v, indices=[[index % 3, 1]], updates=[4.0])
+            for index, kind in enumerate(["Update", "Add", "Sub", "Min", "Max"])
+        ),
         v[1:, 0].assign([7.0, 8.0]),
         tf.assign(doubled, [1.0], validate_shape=False),
         tf.assign_add(tf.assign_add(step, 1), -1),
@@ -229,3 +234,27 @@ def old_functions(tf):
 
     first, second = choose(tf.constant([1.0, 2.0]), flag)
     return with_gradient(tf, plain(x) + first * second, x, feeds)
+
+
+@program
+def oldest_forms(tf):
+    x, flag, _, feeds = inputs(tf, 2)
+    ops = tf.raw_ops
+    v = ops.Variable(shape=[], dtype=tf.float32)  # The empty shape meant "any".
+    stack, array = ops.Stack(elem_type=tf.float32), tf.TensorArray(tf.float32, 2)
+    with tf.control_dependencies([ops.StackPush(handle=stack, elem=x * 2)]):
+        popped = ops.StackPop(handle=stack, elem_type=tf.float32)
+    newer = ops.StackV2(max_size=1, elem_type=tf.float32)
+    with tf.control_dependencies([array.write(0, x).flow]):
+        early = array.read(0)  # Only a control edge orders this after the write.
+    with tf.control_dependencies([early]):
+        closed = [array.close(), ops.StackCloseV2(handle=newer)]
+    chosen = ops.RefMerge(inputs=list(ops.RefSwitch(data=ops.RefIdentity(input=v), pred=flag)))
+    entered = ops.RefEnter(data=v, frame_name="loop")
+    variable = ops.RefMerge(inputs=[entered, entered])[0]
+    goes_on = ops.LoopCond(input=ops.Enter(data=False, frame_name="loop", is_constant=True))
+    done, again = ops.RefSwitch(data=variable, pred=goes_on)
+    variable.op._update_input(1, ops.RefNextIteration(data=again))
+    first = ops.Assign(ref=v, value=x, validate_shape=False)
+    fetches = [[first], [popped], [early, *closed], chosen, [ops.RefExit(data=done)]]
+    return [(each, feeds[0]) for each in fetches]

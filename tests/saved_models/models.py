@@ -7,6 +7,7 @@ Files that a release of headrace wrote are never rewritten: every later one must
 """
 
 import collections
+import contextlib
 import importlib
 import sys
 import tempfile
@@ -50,7 +51,9 @@ def make_objects(tf, vocabulary):
             pass
 
         def _serialize_to_tensors(self):
-            return {"count": tf.raw_ops.ReadVariableOp(resource=self.resource_handle, dtype=tf.int32)}
+            return {
+                "count": tf.raw_ops.ReadVariableOp(resource=self.resource_handle, dtype=tf.int32)
+            }
 
         def _restore_from_tensors(self, restored_tensors):
             value = restored_tensors["count"]
@@ -151,11 +154,12 @@ def write_graph(tf, folder):
     v1 = tf.compat.v1
     with (
         tempfile.TemporaryDirectory() as temporary,
+        contextlib.chdir(temporary),
         v1.Graph().as_default(),
         v1.Session() as session,
     ):
-        Path(temporary, "words.txt").write_text("a\nb\n")
-        path = tf.constant(f"{temporary}/words.txt", name="path")
+        Path("words.txt").write_text("a\nb\n")
+        path = tf.constant("words.txt", name="path")
         kept = v1.Variable("", name="kept", collections=[], trainable=False)
         x, w = v1.placeholder(tf.float32, [None, 2], "x"), v1.get_variable("w", initializer=X)
         y = tf.matmul(x, w, name="y")
@@ -163,7 +167,9 @@ def write_graph(tf, folder):
         v1.add_to_collection("sizes", 3)
         session.run(v1.global_variables_initializer())
         builder = v1.saved_model.Builder(folder)
-        signature = v1.saved_model.predict_signature_def({"rows": x}, {"y": y, "path": kept.value()})
+        signature = v1.saved_model.predict_signature_def(
+            {"rows": x}, {"y": y, "path": kept.value()}
+        )
         init_op = tf.group(kept.assign(path))
         builder.add_meta_graph_and_variables(
             session, ["serve"], {"f": signature}, [path], main_op=init_op
@@ -193,6 +199,6 @@ def check_graph(tf, folder):
 MODELS = {"objects": (write_objects, check_objects), "graph": (write_graph, check_graph)}
 
 if __name__ == "__main__":
-    action, module, root = sys.argv[1:]
+    action, module, root = *sys.argv[1:3], Path(sys.argv[3]).resolve()
     for name, (write, check) in MODELS.items():
         (write if action == "write" else check)(importlib.import_module(module), f"{root}/{name}")

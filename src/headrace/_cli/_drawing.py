@@ -40,7 +40,7 @@ def _boxes(names: list[str]) -> dict[str, list[str]]:
 
 
 def _rows(sources: dict[str, set[str]]) -> list[list[str]]:
-    """Put each box below those that it reads. Scopes can form cycles, whose last edge is ignored."""
+    """Put each box below those that it reads. The edge that closes a cycle is ignored."""
     depth: dict[str, int] = {}
     entered, stack = set(), [(key, False) for key in reversed(sources)]
     while stack:
@@ -103,7 +103,8 @@ def draw(graph_def: Any) -> str:
         detail = f"{count} nodes" if count > 1 else next(iter(ops))
         listed = ", ".join(f"{op} {n}" for op, n in ops.most_common())
         parts.append(
-            f'<g class="{"scope" if count > 1 else kind}"><title>{_label(f"{key}: {listed}", 2000)}</title>'
+            f'<g class="{"scope" if count > 1 else kind}">'
+            f"<title>{_label(f'{key}: {listed}', 2000)}</title>"
             f'<rect x="{x - _WIDTH / 2}" y="{y}" width="{_WIDTH}" height="{_HEIGHT}" rx="6"/>'
             f'<text x="{x}" y="{y + 19}">{_label(key, 26)}</text>'
             f'<text class="ops" x="{x}" y="{y + 35}">{_label(detail, 30)}</text></g>'

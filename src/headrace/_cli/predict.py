@@ -98,7 +98,7 @@ def _tensor(graph: Graph, name: str, known: dict[str, Any]) -> SymbolicTensor:
 
 
 def _checked(array: np.ndarray, tensor: SymbolicTensor, name: str) -> np.ndarray:
-    """Feeding casts to the tensor's dtype, which must not change whole numbers or drop fractions."""
+    """Feeding casts to the tensor's dtype. That must not wrap integers or drop fractions."""
     wanted = tensor.dtype.numpy
     is_text = array.dtype.kind in "SU"
     if is_text == (wanted.kind == "O") and (

@@ -62,6 +62,9 @@ def _argument_kernel(*, index: int) -> None:
     raise ValueError(f"You must feed a value for the graph's argument {index}.")
 
 
+define_op("DisableCopyOnRead", "resource: resource ->", Effect.READS).kernel(lambda resource: None)
+
+
 def _define_fused(op_type: str, first: str, signature: str, **attrs: Any) -> OpDef:
     """An op that TensorFlow's optimizer leaves behind: a contraction, then `fused_ops`."""
     chain = {"fused_ops": Attr("list(string)", ()), "epsilon": 1e-4, "leakyrelu_alpha": 0.2}

@@ -227,7 +227,10 @@ class _Loader:
         if stored:
             start = next(iter(stored.values())).rpartition(_ATTRIBUTES)[0] + _ATTRIBUTES
             names = [name for saveable in owner._saveables for name in owner._keys(saveable)]
-            keys = {name: stored.get(name) or stored.get(escaped(name)) or start + escaped(name) for name in names}
+            keys = {
+                name: stored.get(name) or stored.get(escaped(name)) or start + escaped(name)
+                for name in names
+            }
             read, types = self.reader.read, self.reader.dtypes
             owner._restore_from_tensors(
                 {n: constant_of(read(k), types[k]) for n, k in keys.items()}
