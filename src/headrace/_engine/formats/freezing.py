@@ -49,7 +49,8 @@ class _Freezer:
         for node in nodes:
             for position, text in enumerate(node.input):
                 readers.setdefault(_flat_edge(text), []).append((node, position))
-        pending, callers = list(frozen), {}
+        pending = list(frozen)
+        callers: dict[str, tuple[Any, dict[int, Contents]]] = {}
         while pending:
             edge = pending.pop()
             for node, position in readers.get(edge, ()):
@@ -159,7 +160,7 @@ def _drop_unused_functions(graph_def: Any) -> None:
     gradients |= {
         each.registered_op_type: each.gradient_func for each in library.registered_gradients
     }
-    used: set[str] = set()
+    used: set[Any] = set()
     pending = list(graph_def.node)
     while pending:
         node = pending.pop()

@@ -95,7 +95,8 @@ def export_meta_graph(
 ) -> Any:
     """A graph as a MetaGraphDef. Python objects in collections are left out."""
     graph_def = graph.as_graph_def(add_shapes=True) if graph_def is None else graph_def
-    scope, unbound = export_scope and export_scope.rstrip("/"), []
+    scope = export_scope and export_scope.rstrip("/")
+    unbound: list[str] = []
     if scope:
         graph_def, unbound = _scoped(graph_def, f"{scope}/")
     result = protos.MetaGraphDef(

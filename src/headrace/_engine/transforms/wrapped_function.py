@@ -88,7 +88,7 @@ class WrappedFunction(ConcreteFunction):
         ]
         feeds = [tensor for tensor in feeds if id(tensor) not in captured]
         fetches = nest.map_structure(self._fetched, fetches, expand_composites=True)
-        specs = tuple(TensorSpec.from_tensor(tensor) for tensor in feeds), {}
+        specs: Any = tuple(TensorSpec.from_tensor(tensor) for tensor in feeds), {}
         return type(self)(graph, name or "pruned", feeds, fetches, input_signature or specs)
 
     def _fetched(self, fetch: Any) -> Any:

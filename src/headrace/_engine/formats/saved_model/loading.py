@@ -239,8 +239,13 @@ class _Loader:
     def _specs(self, name: str) -> Arguments:
         if name not in self.functions:
             raise self._damaged(f"it does not describe the function {name!r}.")
-        args, kwargs = read_structure(self.functions[name].canonicalized_input_signature)
-        return tuple(args), kwargs
+        saved = self.functions[name]
+        specs = read_structure(saved.canonicalized_input_signature)
+        if specs is None:  # A part of a TensorFlow 1 graph just takes its feeds in order.
+            inputs = self.library[name].inputs
+            arguments = inputs[: len(inputs) - len(saved.bound_inputs)]
+            return tuple(map(TensorSpec.from_tensor, arguments)), {}
+        return tuple(specs[0]), specs[1]
 
     def _captured(self, index: int) -> Tensor:
         value = self.object(index)

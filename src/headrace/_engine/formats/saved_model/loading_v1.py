@@ -164,7 +164,7 @@ def load_graph(meta_graph: Any, folder: str, library: FunctionLibrary) -> Any:
         if node.type in _VARIABLES and "shared_name" in node.attrs
     }
     whole = _GraphFunction(graph, "model", [], None, ((), {}))
-    root = restored.RestoredObject()
+    root: Any = restored.RestoredObject()
     if _has_values(meta_graph, folder):
         saver = meta_graph.saver_def
         restore = whole.prune(saver.filename_tensor_name, saver.restore_op_name)

@@ -20,8 +20,6 @@ from headrace._engine.formats.graph_export import LibraryWriter
 from headrace._engine.formats.saved_model.structures import write_structure
 from headrace._engine.transforms.concrete_function import ConcreteFunction
 
-_FullArgSpec = collections.namedtuple("FullArgSpec", inspect.FullArgSpec._fields)  # type: ignore[misc]
-
 
 def can_describe(value: Any) -> bool:
     """Whether a StructuredValue can hold a value."""
@@ -44,7 +42,7 @@ def write_function_spec(
             defaults[p.name] = p.default if can_describe(p.default) else None
     kind = inspect.Parameter
     args, keywords = named[kind.POSITIONAL_OR_KEYWORD], named[kind.KEYWORD_ONLY]
-    spec = _FullArgSpec(
+    spec = inspect.FullArgSpec(
         args,
         next(iter(named[kind.VAR_POSITIONAL]), None),
         next(iter(named[kind.VAR_KEYWORD]), None),

@@ -130,7 +130,8 @@ class ServingGraph:
         prefix = raw.Placeholder(dtype=dtypes.string, shape=(), name="saver_filename")
         keys, whole = list(stored), [""] * len(stored)
         read = raw.RestoreV2(prefix, keys, whole, dtypes=[stored[key].dtype for key in keys])
-        restored, current, updates = dict(zip(keys, read, strict=True)), {}, []
+        restored, updates = dict(zip(keys, read, strict=True)), []
+        current: dict[str, Tensor] = {}
         for index, node in enumerate(self.view.nodes):
             start = f"{self.view.paths[index]}/.ATTRIBUTES/"
             if index in saveables:

@@ -84,7 +84,7 @@ def write_structure(proto: Any, value: Any) -> Any:
     return proto
 
 
-def _subclasses(cls: type) -> Iterator[type]:
+def _subclasses(cls: Any) -> Iterator[Any]:
     for each in cls.__subclasses__():
         yield each
         yield from _subclasses(each)

@@ -111,7 +111,7 @@ def arrays_as_lists(function: Function) -> dict[Operation, Attrs]:
         for tensor in node.inputs:
             readers.setdefault(id(tensor), []).append(node)
     exposed = {id(tensor) for tensor in function.inputs + function.outputs}
-    found = {}
+    found: dict[Operation, Attrs] = {}
     for array in arrays:
         handles, users = _reached(array.outputs[0], readers, _PASSES_HANDLE)
         flows, followers = _reached(array.outputs[1], readers, _PASSES_FLOW | _ARRAY_WRITES)

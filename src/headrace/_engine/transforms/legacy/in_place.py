@@ -29,7 +29,7 @@ class _InPlace(Raiser):
         steps = self.flow.root.steps
         results = [t for step in steps if self._hands_out(step) for t in step.outputs]
         self._results = {id(t): None for t in results if not self.flow.guard_of(t)}
-        self._stands_for: dict[Step, Operation] = {}
+        self._stands_for: dict[Step | None, Operation] = {}
         self.emit(steps, results)
         for node in dict.fromkeys(tensor.op for tensor in results):
             new: list[Any] = [self._results.get(id(tensor)) for tensor in node.outputs]

@@ -12,4 +12,4 @@ from .main_op import main_op_with_restore as main_op_with_restore
 from .loader import *
 from .signature_def_utils import *
 from .utils import *
-from headrace.saved_model import *
+from headrace.saved_model import *  # type: ignore[assignment]

@@ -12,6 +12,7 @@ from headrace._engine.formats import protos
 from headrace._engine.formats.meta_graphs import export_meta_graph
 from headrace._engine.formats.saved_model import directory
 from headrace.compat.v1.saved_model.signature_def_utils import predict_signature_def
+from headrace.compat.v1.train._saver import Saver
 
 __all__ = ["SavedModelBuilder"]
 
@@ -45,7 +46,7 @@ class SavedModelBuilder:
         if self._saved_model.meta_graphs:
             raise AssertionError("The variables are saved already. Call add_meta_graph instead.")
         with sess.graph.as_default():
-            saver = saver or tf.compat.v1.train.Saver(allow_empty=True)
+            saver = saver or Saver(allow_empty=True)
             prefix = directory.variables_prefix(self._folder)
             os.makedirs(os.path.dirname(prefix), exist_ok=True)
             saver.save(sess, prefix, write_meta_graph=False, write_state=False)
@@ -67,7 +68,7 @@ class SavedModelBuilder:
         """Add the default graph, which uses the variables that were saved with the first."""
         if not self._saved_model.meta_graphs:
             raise AssertionError("No variables are saved. Call add_meta_graph_and_variables first.")
-        saver = saver or tf.compat.v1.train.Saver(allow_empty=True)
+        saver = saver or Saver(allow_empty=True)
         init_op = legacy_init_op if main_op is None else main_op
         options = {"clear_devices": clear_devices, "strip_default_attrs": strip_default_attrs}
         self._add(tags, signature_def_map, assets_collection, init_op, saver, options)
