@@ -47,7 +47,7 @@ class _Scheduler:
         self.open: dict[Operation, _Cluster] = {}
         self._waiting: dict[Hashable, Operation] = {}  # By variable: what computes its new value.
         self._readers: dict[Hashable, list[Operation]] = collections.defaultdict(list)
-        fusible, sizes = set(), set()
+        fusible, sizes = set(), set[Operation]()
         reductions = collections.defaultdict(list)
         for node in function.nodes:
             # Arithmetic on shapes stays apart, since a planner needs its values.
