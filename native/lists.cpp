@@ -140,6 +140,33 @@ HEADRACE_KERNEL(list_unstack) {
   return 0;
 }
 
+// tensor, indices -> list, which grows to hold them. params[1] is the number of indices.
+HEADRACE_KERNEL(list_scatter) {
+  ListHeader& list = list_at(buffers[2]);
+  const int32_t* indices = static_cast<const int32_t*>(buffers[1]);
+  int64_t end = 0;
+  for (int64_t i = 0; i < params[1]; ++i) {
+    if (indices[i] < 0) return 1;
+    end = std::max(end, indices[i] + int64_t{1});
+  }
+  if (!has_room(list, end * params[0])) return kGrowList;
+  for (int64_t i = 0; i < params[1]; ++i) {
+    write(list, indices[i], params[0], static_cast<const char*>(buffers[0]) + i * params[0]);
+  }
+  return 0;
+}
+
+// list, indices -> tensor. params[1] is the number of indices.
+HEADRACE_KERNEL(list_gather) {
+  ListHeader& list = list_at(buffers[0]);
+  const int32_t* indices = static_cast<const int32_t*>(buffers[1]);
+  for (int64_t i = 0; i < params[1]; ++i) {
+    if (indices[i] < 0 || indices[i] >= list.length) return 1;
+    read(list, indices[i] * params[0], params[0], static_cast<char*>(buffers[2]) + i * params[0]);
+  }
+  return 0;
+}
+
 // list -> tensor. params[1] is the number of items.
 HEADRACE_KERNEL(list_stack) {
   ListHeader& list = list_at(buffers[0]);

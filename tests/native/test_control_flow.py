@@ -98,6 +98,17 @@ def test_a_tensor_array_is_filled_and_read():
     check_planned(scan, normal(5, 3))
 
 
+def test_a_tensor_array_is_scattered_and_gathered():
+    def shuffle(x, order):
+        rows = tf.TensorArray(tf.float32, 4, clear_after_read=False).scatter(order, x)
+        start = tf.TensorArray(tf.float32, 4)
+        return count_to(4, lambda i, out: (out.write(i, -rows.read(i)),), start)[1].gather(
+            order[1:]
+        )
+
+    check_planned(shuffle, normal(4, 3), [2, 0, 3, 1])
+
+
 def test_a_growing_tensor_array_leaves_the_plan_as_a_list():
     def squares(n):
         start = tf.TensorArray(tf.int32, 0, dynamic_size=True)

@@ -282,6 +282,33 @@ def _stack(b: Builder, value: Any, shape: Any, *, element_dtype: DType, num_elem
     return [tensor]
 
 
+@_rule("TensorListScatterIntoExistingList")
+def _scatter(b: Builder, value: Any, tensor: Any, indices: Any) -> Any:
+    require(isinstance(tensor, Buffer) and isinstance(indices, Buffer))
+    require(tensor.shape and indices.shape == tensor.shape[:1])
+    result, count = owned(b, value), indices.size
+    result.kind.settle(tensor.shape[1:], tensor.dtype)
+    params = [tensor.nbytes // max(count, 1), count]
+    _emit(b, "list_scatter", params, [tensor, indices], [result.memory])
+    if isinstance(result.length, int) and indices.value is not None:
+        result.length = max(result.length, int(indices.value.max(initial=-1)) + 1)
+    else:
+        result.length = object()
+    return [result]
+
+
+@_rule("TensorListGather")
+def _gather(b: Builder, value: Any, indices: Any, shape: Any, *, element_dtype: DType) -> Any:
+    require(isinstance(indices, Buffer))
+    source, count = dense(b, value), indices.size
+    item_shape = _item_shape(source.kind, shape, element_dtype)
+    require(_shape_in(shape).is_compatible_with(item_shape))
+    tensor = b.allocate((count, *item_shape), element_dtype)
+    params = [tensor.nbytes // max(count, 1), count]
+    _emit(b, "list_gather", params, [source.memory, indices], [tensor])
+    return [tensor]
+
+
 @_rule("ZerosLike")
 def _zeros_like(b: Builder, value: Any) -> Any:
     (size,) = LIST_RULES["TensorListLength"].function(b, value)
