@@ -152,3 +152,19 @@ def test_loops_and_branches_compute_only_what_is_read():
     assert "Mul" in inner
     assert "Exp" not in inner
     assert step_through(clean, [np.ones(3, np.float32), *captured])[0].tolist() == [8, 8, 8]
+
+
+def test_handles_are_told_apart_by_their_variables_and_not_their_nodes():
+    ops = tf.raw_ops
+
+    def handle(name):
+        return ops.VarHandleOp(dtype=tf.int32, shape=[], shared_name=name)
+
+    def last_value_of_first(first, second):
+        ops.AssignVariableOp(resource=first, value=1)
+        ops.AssignVariableOp(resource=second, value=2)
+        return ops.ReadVariableOp(resource=first, dtype=tf.int32)
+
+    captured, anonymous = handle("told_apart"), "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
+    assert tf.function(lambda: last_value_of_first(captured, handle("told_apart")))() == 2
+    assert tf.function(lambda: last_value_of_first(handle(anonymous), handle(anonymous)))() == 1

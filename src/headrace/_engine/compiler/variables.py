@@ -8,8 +8,9 @@ from typing import Any
 from headrace._engine.core import dtypes
 from headrace._engine.core.function import Function
 from headrace._engine.core.graph import Operation
-from headrace._engine.core.resources import VariableCell
+from headrace._engine.core.resources import VariableCell, eager_store
 from headrace._engine.core.tensor import EagerTensor, SymbolicTensor
+from headrace._engine.ops.variables import _ANONYMOUS
 
 # On a handle's placeholder: a key that is equal for the same variable, and only for that.
 _IDENTITY = "_variable_identity"
@@ -22,7 +23,8 @@ def identity_of(handle: SymbolicTensor) -> Hashable | None:
     """The key of a handle's variable, or None if it could be any variable."""
     node = handle.op
     if node.type == "VarHandleOp":
-        return node.attrs["container"], node.attrs["shared_name"] or node.origin.name
+        name = node.attrs["shared_name"] or node.origin.name
+        return None if name == _ANONYMOUS else (node.attrs["container"], name)
     return node.attrs.get(_IDENTITY)
 
 
@@ -35,6 +37,7 @@ def set_identity(placeholder: SymbolicTensor, identity: Hashable | None) -> None
 def input_identities(function: Function) -> list[Hashable | None]:
     """The variable of each input. Captured ones are known; an argument may be any of them."""
     captured: dict[int, Any] = {}
+    named = set(map(id, list(eager_store._named.values())))  # A VarHandleOp could find those too.
     for outer, inner in getattr(function.graph, "captures", ()):
         if (
             isinstance(outer, EagerTensor)
@@ -42,7 +45,9 @@ def input_identities(function: Function) -> list[Hashable | None]:
             and not outer.shape.rank
         ):
             cell = outer._value.item()
-            captured[id(inner)] = id(cell) if isinstance(cell, VariableCell) else None
+            captured[id(inner)] = (
+                id(cell) if isinstance(cell, VariableCell) and id(cell) not in named else None
+            )
     return [captured.get(id(x), x.op.attrs.get(_IDENTITY)) for x in function.inputs]
 
 
@@ -69,6 +74,8 @@ class KnownValues:
 
     def forget_what_changes(self, writer: Operation) -> None:
         """Note a node that has effects."""
+        if writer.type in ("Assert", "PrintV2"):
+            return
         self._others.clear()
         identity = identity_of(writer.inputs[0]) if writer.type in ASSIGNMENTS else None
         if identity is None:
