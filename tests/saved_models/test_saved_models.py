@@ -196,6 +196,22 @@ def test_a_model_touches_only_its_folder_and_passed_paths(tmp_path, monkeypatch)
         directory.asset_path(str(tmp_path / "m"), "../../outside")
 
 
+def test_loading_does_not_let_a_model_write_its_own_files(tmp_path):
+    (tmp_path / "words.txt").write_text("a")
+    with tf.Graph().as_default(), v1.Session() as session:
+        path = tf.constant(str(tmp_path / "words.txt"))
+        write = tf.raw_ops.SaveV2(
+            prefix=path, tensor_names=["a"], shape_and_slices=[""], tensors=[path]
+        )
+        builder = v1.saved_model.Builder(tmp_path / "m")
+        builder.add_meta_graph_and_variables(session, ["serve"], None, [path], main_op=write)
+        builder.save()
+    with pytest.raises(tf.errors.PermissionDeniedError):
+        tf.saved_model.load(tmp_path / "m")
+    with pytest.raises(tf.errors.PermissionDeniedError):
+        v1.saved_model.load(v1.Session(graph=tf.Graph()), ["serve"], tmp_path / "m")
+
+
 def test_simple_save_and_signature_helpers(tmp_path):
     with tf.Graph().as_default(), v1.Session() as session:
         text, x = v1.placeholder(tf.string), v1.placeholder(tf.float32)

@@ -12,6 +12,7 @@ import numpy as np
 
 from headrace._cli import _models
 from headrace._engine.backends.session import Session
+from headrace._engine.core.file_access import passing_models_own
 from headrace._engine.core.function import Function
 from headrace._engine.core.graph import Graph
 from headrace._engine.core.tensor import SymbolicTensor
@@ -58,6 +59,7 @@ def _read_inputs(items: list[str]) -> dict[str, np.ndarray]:
     return arrays
 
 
+@passing_models_own()
 def _open(options: argparse.Namespace) -> tuple[Session, dict[str, Any], dict[str, Any]]:
     """A Session with the model's state, and its inputs and outputs by name."""
     model, graph = model_files.open_model(options.model), Graph()

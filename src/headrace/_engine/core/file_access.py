@@ -7,9 +7,11 @@ Anything else needs `allow_file_access`, or a folder listed in HEADRACE_ALLOW_FI
 from __future__ import annotations
 
 import collections
+import contextlib
+import contextvars
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -23,6 +25,7 @@ _CHECKPOINT_PART = re.compile(
     r"(_temp\w*(/part)?)?(-[\d?]{5}-of-[\d?]{5})?(\.index|\.data-[\w?-]+)?"
 )
 _passed: collections.deque[np.ndarray] = collections.deque(maxlen=256)
+_is_loading = contextvars.ContextVar("is_loading", default=False)
 _allowed: list[tuple[str, bool]] = []
 
 
@@ -53,8 +56,18 @@ def allow_file_access(path: Any, writing: bool = False) -> None:
 def note_passed(arrays: Iterable[np.ndarray]) -> None:
     """Remember the strings among the arrays that a caller gave to a model: they may be paths."""
     for array in arrays:
-        if array.dtype.kind == "O" and array.size <= _MAX_PASSED_STRINGS:
+        if array.dtype.kind == "O" and array.size <= _MAX_PASSED_STRINGS and not _is_loading.get():
             _passed.append(array)
+
+
+@contextlib.contextmanager
+def passing_models_own() -> Iterator[None]:
+    """In this block, what is passed to a model comes from its own files and permits nothing."""
+    token = _is_loading.set(True)
+    try:
+        yield
+    finally:
+        _is_loading.reset(token)
 
 
 def _was_passed(path: bytes) -> bool:

@@ -19,7 +19,7 @@ from headrace._engine.formats.function_library import GRAPH_VERSION
 from headrace._engine.formats.graph_import import producer_of
 from headrace._engine.formats.tensor_protos import write_shape
 from headrace._engine.transforms import legacy
-from headrace._engine.transforms.legacy.missing import MissingOp
+from headrace._engine.transforms.legacy.missing import MissingOp, refuse_missing
 
 _OLDEST_READER_OF_FUNCTIONS = 12
 # TensorFlow has two types for an op that calls functions: without and with effects.
@@ -52,7 +52,9 @@ def _tensor_name(tensor: SymbolicTensor) -> str:
 def _port_name(tensor: SymbolicTensor) -> str:
     """How the nodes of a FunctionDef refer to a tensor."""
     node, index = tensor.op, tensor.value_index
-    if isinstance(node.definition, MissingOp) and index < len(node.definition.ports):
+    if isinstance(node.definition, MissingOp):
+        if index >= len(node.definition.ports):  # Only the op's definition names its outputs.
+            refuse_missing([node])
         return "{}:{}:{}".format(node.name, *node.definition.ports[index])
     for arg in node.definition.signature.outputs:
         size = len(arg.dtypes(node.attrs))

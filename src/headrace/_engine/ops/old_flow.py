@@ -67,7 +67,11 @@ define_op("DisableCopyOnRead", "resource: resource ->", Effect.READS).kernel(lam
 
 def _define_fused(op_type: str, first: str, signature: str, **attrs: Any) -> OpDef:
     """An op that TensorFlow's optimizer leaves behind: a contraction, then `fused_ops`."""
-    chain: dict[str, Any] = {"fused_ops": Attr("list(string)", ()), "epsilon": 1e-4, "leakyrelu_alpha": 0.2}
+    chain: dict[str, Any] = {
+        "fused_ops": Attr("list(string)", ()),
+        "epsilon": 1e-4,
+        "leakyrelu_alpha": 0.2,
+    }
     op = define_op(op_type, signature, **chain, **attrs)
 
     @op.shape

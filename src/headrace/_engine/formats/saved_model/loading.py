@@ -10,7 +10,7 @@ from typing import Any
 
 from headrace._engine.core import dtypes, errors, nest
 from headrace._engine.core.convert import constant_of, convert_to_tensor
-from headrace._engine.core.file_access import ModelSource
+from headrace._engine.core.file_access import ModelSource, passing_models_own
 from headrace._engine.core.graph import get_default_graph
 from headrace._engine.core.lookup import raw
 from headrace._engine.core.resources import eager_store
@@ -308,7 +308,7 @@ def load(export_dir: Any, tags: Iterable[str] | str | None = None, options: Any 
     # Resources are found by name, and two loads of one model must not share theirs.
     library.shared_suffix = f"_load_{os.urandom(6).hex()}"
     weakref.finalize(source, _forget_resources, library.shared_suffix)
-    with init_scope():
+    with init_scope(), passing_models_own():
         if meta_graph.HasField("object_graph_def"):
             root = _Loader(meta_graph, folder, library, options).load()
         else:

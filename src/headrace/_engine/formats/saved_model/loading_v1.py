@@ -9,7 +9,7 @@ from typing import Any
 
 from headrace._engine.core import nest
 from headrace._engine.core.convert import convert_to_tensor
-from headrace._engine.core.file_access import ModelSource
+from headrace._engine.core.file_access import ModelSource, passing_models_own
 from headrace._engine.core.function import Function
 from headrace._engine.core.graph import Operation
 from headrace._engine.core.lookup import raw
@@ -54,6 +54,7 @@ def _has_values(meta_graph: Any, folder: str) -> bool:
     return has_variables or os.path.exists(directory.variables_prefix(folder) + ".index")
 
 
+@passing_models_own()
 def load_into_session(
     session: Any,
     tags: Iterable[str],

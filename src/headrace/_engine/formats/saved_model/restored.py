@@ -10,7 +10,7 @@ from typing import Any
 from headrace._engine.core import dtypes, nest
 from headrace._engine.core.composite import TypeSpec
 from headrace._engine.core.convert import convert_to_tensor
-from headrace._engine.core.file_access import note_passed
+from headrace._engine.core.file_access import note_passed, passing_models_own
 from headrace._engine.core.scopes import init_scope
 from headrace._engine.core.static import static_value
 from headrace._engine.core.tensor import Tensor, TensorSpec
@@ -73,6 +73,7 @@ class StatefulObject(RestoredObject):
     # Pairs of such functions. Those under TENSORS exchange a dict; the others are an older kind.
     _saveables: Any
 
+    @passing_models_own()
     def _keys(self, name: str) -> list[str]:
         """The names of the tensors that one pair exchanges."""
         save = self._saveables[name][0]
@@ -81,6 +82,7 @@ class StatefulObject(RestoredObject):
         with init_scope():
             return [part["name"].numpy().decode() for part in save(convert_to_tensor(name))]
 
+    @passing_models_own()
     def _serialize_to_tensors(self) -> dict[str, Any]:
         tensors = {}
         for name, (save, _) in self._saveables.items():
@@ -91,6 +93,7 @@ class StatefulObject(RestoredObject):
                 tensors.update(zip(self._keys(name), parts, strict=True))
         return tensors
 
+    @passing_models_own()
     def _restore_from_tensors(self, restored_tensors: dict[str, Any]) -> Any:
         for name, (_, restore) in self._saveables.items():
             own = {key: restored_tensors[key] for key in self._keys(name)}
@@ -121,7 +124,8 @@ class SignatureMap(Mapping[str, Any], Trackable):
     __hash__ = object.__hash__
 
     def _trackable_children(self, save_type: Any = "checkpoint", **kwargs: Any) -> dict[str, Any]:
-        return dict(self) if save_type == "savedmodel" else {}
+        is_replaced = kwargs.get("cache", {}).get(SignatureMap) is self  # The saver has new ones.
+        return dict(self) if save_type == "savedmodel" and not is_replaced else {}
 
     def __repr__(self) -> str:
         return f"_SignatureMap({dict(self)})"

@@ -27,6 +27,7 @@ from headrace._engine.formats.saved_model.saved_functions import (
 from headrace._engine.formats.saved_model.serving import ServingGraph, is_variable
 from headrace._engine.formats.saved_model.signatures import as_signatures
 from headrace._engine.formats.tensor_protos import write_shape
+from headrace._engine.tracking.containers import children_of
 from headrace._engine.tracking.resources import Asset, TrackableResource
 from headrace._engine.tracking.view import ObjectGraph, escaped
 from headrace._engine.transforms.concrete_function import ConcreteFunction, trace
@@ -78,15 +79,14 @@ def _state_functions(node: Any) -> tuple[ConcreteFunction, ConcreteFunction]:
 class _Saver:
     def __init__(self, root: Any, signatures: Any, options: Any) -> None:
         self.signatures = as_signatures(signatures, root)
-        for node in ObjectGraph(root, "savedmodel", cache={}).nodes:
+        own = children_of(root, "savedmodel", cache={}).get("signatures", SignatureMap({}))
+        if not isinstance(own, SignatureMap):
+            raise ValueError("The attribute 'signatures' is reserved in a saved object. Rename it.")
+        for node in ObjectGraph(root, "savedmodel", cache={SignatureMap: own}).nodes:
             if isinstance(node, PolymorphicFunction):
                 node._list_all_concrete_functions()  # Tracing may create variables.
-        view = self.view = ObjectGraph(root, "savedmodel", cache={})
-        own = view.children[0].get("signatures")
-        if own is not None and not isinstance(view.nodes[own], SignatureMap):
-            raise ValueError("The attribute 'signatures' is reserved in a saved object. Rename it.")
-        loaders = {name: functools.partial(self.signatures.get, name) for name in self.signatures}
-        holder = self._add_child(0, "signatures", SignatureMap(loaders))
+        view = self.view = ObjectGraph(root, "savedmodel", cache={SignatureMap: own})
+        holder = self._add_child(0, "signatures", own)
         for name, concrete in self.signatures.items():
             self._add_child(holder, name, concrete)
         self.owners: dict[int, int] = {}  # The object for each captured tensor, by its id.
@@ -160,7 +160,7 @@ class _Saver:
                 "_generic_user_object" if is_record else next(names, "_generic_user_object")
             )
             if hasattr(type(node), "get_slot_names"):
-                proto.user_object.identifier = "optimizer"
+                proto.user_object.identifier = "tf_deprecated_optimizer"
             proto.user_object.version.producer = proto.user_object.version.min_consumer = 1
 
     def write(self, folder: str, tags: list[str]) -> None:
