@@ -111,7 +111,12 @@ class _Chain:
         return self.reshape.definition(result, *self.reshape.inputs[1:], **self.reshape.attrs)
 
 
-_NUMPY = {"Mul": np.multiply, "AddV2": np.add, "Sub": np.subtract, "RealDiv": np.divide}
+_NUMPY: dict[str, Any] = {
+    "Mul": np.multiply,
+    "AddV2": np.add,
+    "Sub": np.subtract,
+    "RealDiv": np.divide,
+}
 _NUMPY |= {"Sqrt": np.sqrt, "Neg": np.negative}
 
 
@@ -209,7 +214,9 @@ def fuse_batch_norm(node: Operation) -> list[Any] | None:
 def fuse_activation(node: Operation) -> Tensor | None:
     """It ends the epilogue."""
     chain = _Chain.ending_in(node.inputs[0])
-    return chain and chain.build(activation=node.type, alpha=node.attrs.get("alpha", 0.0))
+    if chain is None:
+        return None
+    return chain.build(activation=node.type, alpha=node.attrs.get("alpha", 0.0))
 
 
 _X = Var("x")

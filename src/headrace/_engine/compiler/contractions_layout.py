@@ -85,7 +85,8 @@ def read_transposed(node: Operation) -> Tensor | None:
         swaps_matrices = [*range(len(order) - 2), len(order) - 1, len(order) - 2]
         if node.type in _FLIPS and order == swaps_matrices:
             flip = _FLIPS[node.type][index]
-            return node.definition(*inputs, **node.attrs | {flip: not node.attrs[flip]})
+            attrs: dict[str, Any] = node.attrs | {flip: not node.attrs[flip]}
+            return node.definition(*inputs, **attrs)
         if labels := _labels(node):
             terms, output = labels
             terms[index] = "".join(terms[index][axis] for axis in np.argsort(order))
