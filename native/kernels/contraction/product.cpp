@@ -215,10 +215,10 @@ Grid choose_grid(const Product& p, int64_t batches, int64_t rows, int64_t depth)
   const int64_t strips = ceil_div(rows, kTileRows), panels = ceil_div(p.columns, kPanel);
   const int64_t a_cost = p.depth.inner().a > 4 ? 12 : 5, b_cost = p.packed ? 6 : 10;
   Grid best = {1, 1, 1};
-  double least = 1e300;
+  double least = 1e300, discount = 1;
   // More tasks than threads absorb a slow thread, so they win a near tie.
-  for (int64_t rounds = 1; rounds <= 4; rounds *= 2) {
-    if (rounds > 1 && work < 32 * kTaskWork * threads * rounds) break;
+  for (int64_t rounds = 1; rounds <= 8; rounds *= 2, discount *= 0.98) {
+    if (rounds > 1 && work < 8 * kTaskWork * threads * rounds) break;
     const int64_t tasks = threads * rounds;
     for (int64_t by_batch = lesser(batches, tasks); by_batch >= 1; by_batch /= 2) {
       for (int64_t by_row = lesser(strips, tasks / by_batch); by_row >= 1; by_row /= 2) {
@@ -226,8 +226,11 @@ Grid choose_grid(const Product& p, int64_t batches, int64_t rows, int64_t depth)
         const int64_t height = lesser(rows, ceil_div(strips, by_row) * kTileRows);
         const int64_t width = ceil_div(panels, by_column) * kPanel;
         const int64_t turns = ceil_div(by_batch * by_row * by_column, threads);
-        const double cost = (1 - 0.008 * turns) * turns * ceil_div(batches, by_batch) *
-                            (height * width + a_cost * height + b_cost * width);
+        // A thread's later tasks find a small packed b in its cache.
+        const bool warm = p.packed && by_column == 1 && depth * width <= kBlockFloats;
+        const double cost =
+            discount * ceil_div(batches, by_batch) *
+            (turns * height * (width + a_cost) + (warm ? 1 : turns) * b_cost * width);
         if (cost < least) least = cost, best = {by_batch, by_row, by_column};
       }
     }

@@ -36,7 +36,7 @@ template <class F>
 void parallel_ranges(int64_t count, int64_t work, F&& f) {
   const int64_t threads = thread_count();
   int64_t tasks = threads == 1 ? 1 : work / 32768;
-  if (tasks > threads) tasks = threads * (work > threads * (1 << 22) ? 4 : 1);
+  if (tasks > threads) tasks = threads * lesser(8, 1 + work / threads / (1 << 19));
   tasks = lesser(count, greater(1, tasks));
   parallel_for(tasks, [&](int64_t i) { f(count * i / tasks, count * (i + 1) / tasks); });
 }
