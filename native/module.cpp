@@ -8,6 +8,7 @@
 #include "kernel.h"
 #include "plan.h"
 #include "pool.h"
+#include "replay.h"
 #include "variable.h"
 
 namespace headrace {
@@ -55,6 +56,7 @@ PyMethodDef functions[] = {
        return text ? PyBool_FromLong(find_kernel(text) != nullptr) : nullptr;
      },
      METH_O, "Whether there is a native kernel of this name."},
+    {"replay", replay, METH_VARARGS, "Redo recorded integer arithmetic for other inputs."},
     {"thread_count", [](PyObject*, PyObject*) { return PyLong_FromLong(thread_count()); },
      METH_NOARGS, "How many threads a kernel may use."},
     {"set_thread_count",

@@ -22,10 +22,12 @@ void require(bool condition, const char* problem) {
   throw Raised{};
 }
 
-// Reads the items of a list or tuple in turn.
+// Reads the items of a list or tuple in turn. In place of an integer there may be a tuple of one
+// index into `values`, the bytes that a replay gave.
 class Reader {
  public:
-  explicit Reader(PyObject* sequence) : items_(PySequence_Fast(sequence, "expected a sequence")) {
+  Reader(PyObject* sequence, PyObject* values)
+      : items_(PySequence_Fast(sequence, "expected a sequence")), values_(values) {
     require(static_cast<bool>(items_), "");
   }
 
@@ -36,11 +38,16 @@ class Reader {
     return PySequence_Fast_GET_ITEM(items_.get(), next_++);
   }
 
-  Reader group() { return Reader(object()); }
+  Reader group() { return Reader(object(), values_); }
 
   // Wraps around, since the bits of a float64 may come as an unsigned number.
   int64_t integer() {
-    auto value = static_cast<int64_t>(PyLong_AsUnsignedLongLongMask(object()));
+    PyObject* item = object();
+    if (values_ && PyTuple_Check(item)) {
+      size_t at = Reader(item, nullptr).index(PyBytes_GET_SIZE(values_) / sizeof(int64_t));
+      return reinterpret_cast<const int64_t*>(PyBytes_AS_STRING(values_))[at];
+    }
+    auto value = static_cast<int64_t>(PyLong_AsUnsignedLongLongMask(item));
     require(value != -1 || !PyErr_Occurred(), "");
     return value;
   }
@@ -53,6 +60,7 @@ class Reader {
 
  private:
   Ref items_;
+  PyObject* values_;
   Py_ssize_t next_ = 0;
 };
 
@@ -164,7 +172,9 @@ void read_instructions(Reader entries, Program& program) {
 
 PyObject* plan_new(PyTypeObject* type, PyObject* args, PyObject*) {
   try {
-    Reader fields(args);
+    PyObject* values = PyTuple_GET_SIZE(args) > 7 ? PyTuple_GET_ITEM(args, 7) : nullptr;
+    require(!values || PyBytes_Check(values), "expected bytes");
+    Reader fields(args, values);
     auto program = std::make_unique<Program>();
     program->slot_count = fields.index(kAny);
     program->arena_bytes = fields.index(kAny);

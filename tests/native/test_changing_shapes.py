@@ -1,12 +1,14 @@
 """A plan that is replayed from a trace of sizes equals one that is lowered anew."""
 
+import math
+
 import numpy as np
 import pytest
 
 import headrace as tf
 from headrace._engine.backends.cpu.lowering import implied_attrs
 from headrace._engine.backends.cpu.single_op import OpPlanner, build_plan
-from headrace._engine.backends.cpu.sizes import Trace, filler
+from headrace._engine.backends.cpu.sizes import Trace, unpinned
 from headrace._engine.core.lookup import find_op
 from tests.native.planning import assert_same, normal
 
@@ -62,9 +64,11 @@ def test_sizes_that_stop_matching_are_still_refused():
 def test_a_trace_holds_while_its_comparisons_do():
     trace = Trace([10, 4])
     x, y = trace.inputs
-    fill = filler([max(x, 6) * 2, (-(-x // 3), len(range(y)))], trace)
+    results = [max(x, 6) * 2, -(-x // 3), -x % 4, unpinned(math.gcd, x, 14), len(range(y))]
     trace.close()
-    assert fill(trace.replay([7, 4])) == [14, [3, 4]]
+    *places, pinned = trace.template(results)
+    values = np.frombuffer(trace.replay([7, 4]), np.int64)
+    assert ([values[place] for place in places], pinned) == ([14, 3, 1, 7], 4)
     assert trace.replay([5, 4]) is None
     assert trace.replay([10, 5]) is None
     assert x + 1 == 11

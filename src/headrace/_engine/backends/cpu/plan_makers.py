@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from headrace import _native
-from headrace._engine.backends.cpu.sizes import Trace, filler
+from headrace._engine.backends.cpu.sizes import Trace
 
 Shapes = Sequence[tuple[int, ...]]
 
@@ -21,7 +21,7 @@ class PlanMaker:
         self._describe = describe
         self._first: list[int] | None = None
         self._changing: list[int] = []  # Positions among all the sizes of all the inputs.
-        self._traces: list[tuple[Trace, Callable[[list[int]], Any]]] = []
+        self._traces: list[tuple[Trace, Any]] = []
         self._lowered = self._traced = self.replayed = 0
 
     def __call__(self, shapes: Shapes) -> _native.Plan | None:
@@ -29,17 +29,17 @@ class PlanMaker:
         if self._first is None:
             self._first = sizes
         changing, traces = self._changing, self._traces
-        differing = [i for i, size in enumerate(sizes) if size != self._first[i]]
-        if not set(differing) <= set(changing):
-            changing, traces = sorted({*changing, *differing}), []
+        differing = {i for i, size in enumerate(sizes) if size != self._first[i]}
+        if not differing.issubset(changing):
+            changing, traces = sorted(differing.union(changing)), []
             self._changing, self._traces = changing, traces
         inputs = [sizes[i] for i in changing]
         # Rules treat sizes of 0 and 1 apart, not always by a comparison that a trace would see.
         if inputs and min(inputs) > 1:
-            for trace, fill in traces:
+            for trace, template in traces:
                 if len(trace.inputs) == len(inputs) and (values := trace.replay(inputs)):
                     self.replayed += 1
-                    return _native.Plan(*fill(values))
+                    return _native.Plan(*template, values)
             if len(traces) < _MAX_TRACES and self._tracing_pays():
                 return self._trace(shapes, changing, inputs, traces)
         self._lowered += 1
@@ -69,6 +69,5 @@ class PlanMaker:
             trace.close()
         if arguments is None:
             return None
-        if fill := filler(arguments, trace):
-            traces.append((trace, fill))
+        traces.append((trace, trace.template(arguments)))
         return _native.Plan(*arguments)

@@ -70,7 +70,8 @@ class OpPlanner:
     def __call__(self, arrays: Sequence[np.ndarray]) -> _native.Plan | None:
         """A new plan for arrays like these, or None if the op's rule declines them."""
         small = [i for i in self.by_value if arrays[i].nbytes <= _MAX_VALUE_BYTES]
-        key = (*[x.ndim for x in arrays], *[(i, arrays[i].tobytes()) for i in small])
+        values = [(i, arrays[i].tobytes()) for i in small]
+        key = (_native.instruction_set(), *[x.ndim for x in arrays], *values)
         maker = self._makers.get(key)
         if maker is None:
             if len(self._makers) >= _MAX_MAKERS:

@@ -8,13 +8,20 @@ the trace gives its result. Whatever needs a real int, as `range` does, pins the
 
 from __future__ import annotations
 
+import array
+import functools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from headrace import _native
+
 _Operation = Callable[[Any, Any], Any]
+# Those that native/replay.cpp does itself, in its order.
+_BUILT_IN: list[_Operation] = [operator.add, operator.sub, operator.mul, operator.floordiv]
+_BUILT_IN += [operator.mod, operator.lt, operator.le, operator.eq]
 
 
 class Trace:
@@ -24,7 +31,8 @@ class Trace:
         self.is_open = True
         self.inputs = [Size(self, index, size) for index, size in enumerate(sizes)]
         self._values: list[Any] = list(sizes)
-        self._steps: list[tuple[_Operation, int, int, int, bool | None]] = []
+        self._operations = _BUILT_IN.copy()
+        self._steps: list[int] = []
         self._known: dict[Any, int] = {}
 
     def _number(self, operand: Any) -> int:
@@ -41,8 +49,11 @@ class Trace:
         key = operation, self._number(x), self._number(y)
         if key not in self._known:
             result = operation(self._values[key[1]], self._values[key[2]])
+            result = result if operation in _BUILT_IN else int(result)
             self._known[key] = len(self._values)
-            self._steps.append((*key, len(self._values), result if type(result) is bool else None))
+            if operation not in self._operations:
+                self._operations.append(operation)
+            self._steps += self._operations.index(operation), *key[1:], len(self._values)
             self._values.append(result)
         result = self._values[self._known[key]]
         return result if type(result) is bool else Size(self, self._known[key], result)
@@ -52,18 +63,21 @@ class Trace:
         self.is_open = False
         self._known.clear()
 
-    def replay(self, sizes: Sequence[int]) -> list[int] | None:
-        """All values for other inputs, or None if a comparison goes the other way."""
-        values = self._values.copy()
-        values[: len(sizes)] = sizes
-        try:
-            for operation, x, y, result, expected in self._steps:
-                values[result] = value = operation(values[x], values[y])
-                if expected is not None and value is not expected:
-                    return None
-        except ZeroDivisionError:
-            return None
-        return values
+    @functools.cached_property
+    def _packed(self) -> tuple[bytes, bytes, list[_Operation]]:
+        steps, values = (array.array("q", x).tobytes() for x in (self._steps, self._values))
+        return steps, values, self._operations[len(_BUILT_IN) :]
+
+    def replay(self, sizes: list[int]) -> bytes | None:
+        """All values for other inputs, as int64s, or None if a comparison goes the other way."""
+        return _native.replay(*self._packed, sizes)
+
+    def template(self, nested: Any) -> Any:
+        """A copy of nested lists with `(number of its value,)` for each Size, as Plan takes it."""
+        if isinstance(nested, Size):
+            return (nested.index,) if nested.trace is self else nested.value
+        is_nested = isinstance(nested, (list, tuple))
+        return [self.template(item) for item in nested] if is_nested else nested
 
 
 def unpinned(operation: _Operation, x: Any, y: Any) -> Any:
@@ -105,7 +119,7 @@ class Size:
     __pow__, __rpow__ = _methods(operator.pow, is_recorded=False)
     __lt__, __gt__ = _methods(operator.lt)
     __le__, __ge__ = _methods(operator.le)
-    __eq__, __ne__ = _methods(operator.eq)[0], _methods(operator.ne)[0]
+    __eq__ = _methods(operator.eq)[0]
 
     def __neg__(self) -> Any:
         return 0 - self
@@ -139,21 +153,3 @@ _NUMBERS = (*_INTEGERS, float, np.floating, np.ndarray)
 def as_sizes(shape: Sequence[Any]) -> tuple[int, ...]:
     """A tuple of Python ints, or Sizes."""
     return tuple([size if type(size) is Size else int(size) for size in shape])  # type: ignore[misc]
-
-
-def filler(template: Any, trace: Trace) -> Callable[[list[int]], Any] | None:
-    """Makes a copy of nested lists with a replay's values for its Sizes. None if it has none."""
-    if isinstance(template, Size):
-        return operator.itemgetter(template.index) if template.trace is trace else None
-    if not isinstance(template, (list, tuple)):
-        return None
-    parts = [(i, fill) for i, item in enumerate(template) if (fill := filler(item, trace))]
-    fixed = list(template)
-
-    def fill_all(values: list[int]) -> list[Any]:
-        result = fixed.copy()
-        for index, fill in parts:
-            result[index] = fill(values)
-        return result
-
-    return fill_all if parts else None
