@@ -261,8 +261,8 @@ class _Loop:
         for index in self.buffers:
             state[index] = b.copy(state[index], _new_like(b, state[index], self.depth))
         for handle in self.written:
-            value = self.t.read(handle)
-            self.variables[handle] = b.copy(value, _new_like(b, value, self.depth))
+            held = self.t.read(handle)
+            self.variables[handle] = b.copy(held, _new_like(b, held, self.depth))
             self.t.assign(handle, self.variables[handle])
 
     def _test(self) -> Buffer:

@@ -39,7 +39,7 @@ class PlanMaker:
             for trace, template in traces:
                 if len(trace.inputs) == len(inputs) and (values := trace.replay(inputs)):
                     self.replayed += 1
-                    return _native.Plan(*template, values)
+                    return _native.Plan(*template, values)  # type: ignore[call-arg]
             if len(traces) < _MAX_TRACES and self._tracing_pays():
                 return self._trace(shapes, changing, inputs, traces)
         self._lowered += 1
