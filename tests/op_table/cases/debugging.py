@@ -30,7 +30,7 @@ def callbacks(tf):
     x = tf.constant([1.0, 2.0])
     with tf.GradientTape() as tape:
         tape.watch(x)
-        y = tf.py_function(lambda a, n: a * a * float(n), [x, 3], tf.float32)
+        y = tf.py_function(lambda a, n: a * a * float(n), [x, 3.0], tf.float32)
     pair = tf.numpy_function(lambda a: (a.sum(), np.int64(len(a))), [x], [tf.float32, tf.int64])
     text = tf.numpy_function(
         lambda s: np.array([s.item() if hasattr(s, "item") else s], object),

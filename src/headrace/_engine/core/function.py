@@ -45,10 +45,20 @@ class Function:
         self.outputs = list(outputs)
         self.targets = list(targets)
         self.attrs: Attrs = {}
+        self._schedule: tuple[int, list[Operation]] = (-1, [])
 
-    @functools.cached_property
+    @property
     def nodes(self) -> list[Operation]:
         """The nodes to run, each after those that it needs unless they form a cycle."""
+        if self._schedule[0] != self.graph.edits:
+            self._schedule = self.graph.edits, self._needed_nodes()
+        return self._schedule[1]
+
+    @nodes.setter
+    def nodes(self, nodes: list[Operation]) -> None:
+        self._schedule = self.graph.edits, nodes
+
+    def _needed_nodes(self) -> list[Operation]:
         given = {id(tensor) for tensor in self.inputs}
 
         def is_fed(node: Operation) -> bool:

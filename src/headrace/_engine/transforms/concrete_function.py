@@ -66,7 +66,7 @@ def fit(spec: Any, value: Any, name: str) -> Any:
             raise TypeError(f"Argument {name!r} does not match the signature: {error}") from None
         fitted = [fit(s, part, name) for s, part in zip(nest.flatten(spec), parts, strict=True)]
         return nest.pack_sequence_as(spec, fitted)
-    if isinstance(spec, TensorSpec) and not isinstance(value, (Tensor, CompositeTensor)):
+    if isinstance(spec, TensorSpec) and not isinstance(value, (Tensor, CompositeTensor, TypeSpec)):
         try:
             value = convert_to_tensor(value, dtype_hint=spec.dtype)
         except ValueError as error:
