@@ -111,6 +111,14 @@ def test_winograd(shape, filters, padding, monkeypatch):
     assert 0 < np.abs(fast - plain).max() < 5e-6 * np.abs(plain).max()
 
 
+def test_winograd_keeps_the_zeros_of_a_blank_background():
+    x = normal(8, 26, 26, 32) * (normal(8, 26, 26, 1) > 2)
+    (result,) = check_native("Conv2D", x, normal(3, 3, 32, 64, scale=0.05), **window())
+    (reached,) = run_native("MaxPool", np.abs(x[..., :1]), **window(ksize=(3, 3)))
+    blank = result[reached[..., 0] == 0]
+    assert np.count_nonzero(blank) < blank.size / 1000
+
+
 @pytest.mark.parametrize(
     ("op", "shape", "filter_shape"),
     [

@@ -100,7 +100,7 @@ void finish_tiles(const Window& w, int64_t filters, Points from, int64_t first, 
       for (int64_t next = 0; next < filters; next += kWidth) {
         const int64_t c = lesser(next, filters - kWidth), stride = from.point_stride;
         const float* point = from.data + i * from.tile_stride + c;
-        transform_square<N, M, Winograd<M>::output>(
+        transform_output<M>(
             [&](int y, int x) HEADRACE_LAMBDA {
               const float* value = point + (y * N + x) * stride;
               __builtin_prefetch(value + kAhead);

@@ -13,6 +13,8 @@ struct Winograd;
 // Interpolates at 0, 1, -1 and infinity.
 template <>
 struct Winograd<2> {
+  static constexpr float kGain[] = {1, 1};  // How much `output` magnifies errors, per result.
+
   static HEADRACE_INLINE void input(const Floats* x, Floats* y) {
     y[0] = x[0] - x[2], y[1] = x[1] + x[2], y[2] = x[2] - x[1], y[3] = x[3] - x[1];
   }
@@ -39,6 +41,7 @@ struct Winograd<4> {
   static constexpr float a = 0.625f, b = 1.5f, aa = a * a, bb = b * b;
   static constexpr float by_0 = 1 / (aa * bb);
   static constexpr float by_a = 1 / (2 * aa * (aa - bb)), by_b = 1 / (2 * bb * (bb - aa));
+  static constexpr float kGain[] = {1, 1, 1.25f, 1.75f};
 
   static HEADRACE_INLINE Floats plus(Floats x, float factor, Floats y) {
     return madd(splat(factor), y, x);
@@ -95,6 +98,49 @@ HEADRACE_INLINE void transform_square(Read&& read, Write&& write) {
     HEADRACE_UNROLL
     for (int x = 0; x < kIn; ++x) in[x] = half[x][y];
     kTransform(in, out);
+    write(y, out);
+  }
+}
+
+HEADRACE_INLINE Floats magnitude(Floats x) {
+  return bit_cast<Floats>(bit_cast<Ints>(x) & 0x7fffffff);
+}
+
+// Like `transform_square` for the output, but a result within its own rounding error becomes zero.
+// Where a window holds only zeros, terms cancel, and a ReLU would let the leftovers pass gradients.
+template <int M, class Read, class Write>
+HEADRACE_INLINE void transform_output(Read&& read, Write&& write) {
+  constexpr int N = M + 2;
+  constexpr float kNoise = 0x1p-20f;  // Of the largest term.
+  // Along an axis, the first point reaches only the first result, and the last only the last.
+  auto reach = [](const Floats* sizes, Floats* first_middle_last) HEADRACE_LAMBDA {
+    Floats inner = sizes[1];
+    HEADRACE_UNROLL
+    for (int i = 2; i < N - 1; ++i) inner = max(inner, sizes[i]);
+    first_middle_last[0] = max(inner, sizes[0]), first_middle_last[1] = inner;
+    first_middle_last[2] = max(inner, sizes[N - 1]);
+  };
+  auto kind = [](int i) { return i == 0 ? 0 : i == M - 1 ? 2 : 1; };
+  Floats half[N][M], largest[N][3], in[N], sizes[N], out[M], bounds[3];
+#pragma GCC unroll 1
+  for (int x = 0; x < N; ++x) {
+    HEADRACE_UNROLL
+    for (int y = 0; y < N; ++y) in[y] = read(y, x), sizes[y] = magnitude(in[y]);
+    Winograd<M>::output(in, half[x]);
+    reach(sizes, largest[x]);
+  }
+#pragma GCC unroll 1
+  for (int y = 0; y < M; ++y) {
+    HEADRACE_UNROLL
+    for (int x = 0; x < N; ++x) in[x] = half[x][y], sizes[x] = largest[x][kind(y)];
+    Winograd<M>::output(in, out);
+    reach(sizes, bounds);
+    HEADRACE_UNROLL
+    for (int x = 0; x < M; ++x) {
+      const Floats noise =
+          bounds[kind(x)] * (kNoise * Winograd<M>::kGain[y] * Winograd<M>::kGain[x]);
+      out[x] = magnitude(out[x]) < noise ? Floats{} : out[x];
+    }
     write(y, out);
   }
 }

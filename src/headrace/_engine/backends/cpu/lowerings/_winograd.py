@@ -1,7 +1,8 @@
 """Chooses and emits Winograd's algorithm for 3x3 convolutions of stride 1.
 
-It rounds differently from a plain sum, by about 1e-6 of the largest outputs nearby, and spreads
-an infinity or a NaN over a tile of up to 4x4 pixels. HEADRACE_WINOGRAD=0 turns it off.
+It rounds differently from a plain sum, by a few millionths of the largest outputs nearby, and
+spreads an infinity or a NaN over a tile of up to 4x4 pixels.
+HEADRACE_WINOGRAD=0 turns it off.
 """
 
 from __future__ import annotations
