@@ -3,7 +3,9 @@ BIN := .venv/bin
 
 .PHONY: install native demo test lint format record
 
+# Bytecode is compiled as an installed package's would be, so that imports are quick.
 install: .venv/installed native
+	$(BIN)/python -m compileall -q src
 
 .venv/installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

@@ -50,7 +50,7 @@ def test_fed_and_fetched_arrays_are_not_shared(session):
 
 def test_mistakes(session):
     x = tf.raw_ops.PlaceholderV2(dtype=tf.float32, shape=[2], name="input")
-    with pytest.raises(tf.errors.InvalidArgumentError, match="must feed.*'input'"):
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"must feed.*'input'"):
         session.run(x + 1)
     with pytest.raises(ValueError, match=r"shape \(3,\)"):
         session.run(x, {x: [1, 2, 3]})

@@ -33,6 +33,11 @@ struct Names {
 PyObject* thread_state = nullptr;
 PyObject* hooks = nullptr;
 
+template <class F, class... Arguments>
+PyObject* guarded(F call, Arguments... arguments) {
+  return may_wait_for_gil([&] { return call(arguments...); });
+}
+
 // The flat inputs of one call.
 struct Inputs {
   Ref tensors[kMaxInputs];  // Set for those that are tensors already.
@@ -59,7 +64,7 @@ Outcome add_input(OpCaller* op, PyObject* item, bool by_value, bool recording, C
   } else if (Py_IS_TYPE(item, core_types.variable) || Py_IS_TYPE(item, core_types.tensor)) {
     // A tape must see the read of a variable.
     bool is_read = Py_IS_TYPE(item, core_types.variable);
-    Ref tensor(is_read ? PyObject_CallMethodNoArgs(item, names.value) : Py_NewRef(item));
+    Ref tensor(is_read ? guarded(PyObject_CallMethodNoArgs, item, names.value) : Py_NewRef(item));
     if (!tensor) return Outcome::kRaised;
     if (!is_host_tensor(tensor.get())) return Outcome::kDeclined;
     dtype = Ref::borrow(dtype_of(tensor.get()));
@@ -106,7 +111,7 @@ Outcome summarize(OpCaller* op, PyObject* args, PyObject* keywords, bool recordi
 }
 
 bool describe(OpCaller* op) {
-  Ref traits(PyObject_CallMethod(hooks, "eager_traits", "O", op));
+  Ref traits(guarded(PyObject_CallMethod, hooks, "eager_traits", "O", op));
   if (!traits || !PyArg_ParseTuple(traits.get(), "kkpi", &op->list_inputs, &op->value_inputs,
                                    &op->shapes_matter, &op->result_form)) {
     return false;
@@ -123,7 +128,7 @@ Ref find_recipe(OpCaller* op, const CallKey& key, PyObject* args, PyObject* keyw
   if (!recipe) {
     if (PyErr_Occurred()) return Ref();
     PyObject* given = keywords ? keywords : Py_None;
-    recipe = Ref(PyObject_CallMethod(hooks, "eager_recipe", "OOO", op, args, given));
+    recipe = Ref(guarded(PyObject_CallMethod, hooks, "eager_recipe", "OOO", op, args, given));
     if (PyDict_GET_SIZE(op->recipes) >= kMaxRecipes) PyDict_Clear(op->recipes);
     if (!recipe || PyDict_SetItem(op->recipes, bytes.get(), recipe.get()) < 0) return Ref();
   }
@@ -178,7 +183,7 @@ PyObject* run(PyObject* recipe, Inputs& inputs) {
     Ref results(run_plan_to_list(plan, arrays, inputs.count));
     if (results.get() != Py_None) return results.release();
   }
-  return PyObject_Vectorcall(PyTuple_GET_ITEM(recipe, kKernel), arrays, inputs.count, nullptr);
+  return guarded(PyObject_Vectorcall, PyTuple_GET_ITEM(recipe, kKernel), arrays, inputs.count, nullptr);
 }
 
 bool record(PyObject* op, PyObject* recipe, PyObject* recorders, Inputs& inputs,
@@ -195,7 +200,7 @@ bool record(PyObject* op, PyObject* recipe, PyObject* recorders, Inputs& inputs,
   for (Py_ssize_t i = 0; results && i < PyTuple_GET_SIZE(recorders); ++i) {
     PyObject* call[] = {PyTuple_GET_ITEM(recorders, i), op, tensors.get(), results.get(),
                         PyTuple_GET_ITEM(recipe, kAttrs)};
-    if (!Ref(PyObject_VectorcallMethod(names.record, call, 5, nullptr))) return false;
+    if (!Ref(guarded(PyObject_VectorcallMethod, names.record, call, 5, nullptr))) return false;
   }
   return static_cast<bool>(results);
 }
@@ -216,7 +221,7 @@ PyObject* follow(OpCaller* op, PyObject* recipe, PyObject* recorders, Inputs& in
   if (op->result_form == 0) Py_RETURN_NONE;
   if (op->result_form == 1) return Py_NewRef(PyList_GET_ITEM(outputs.get(), 0));
   PyObject* call[] = {self, outputs.get(), PyTuple_GET_ITEM(recipe, kAttrs)};
-  return PyObject_VectorcallMethod(names.group_outputs, call, 3, nullptr);
+  return guarded(PyObject_VectorcallMethod, names.group_outputs, call, 3, nullptr);
 }
 
 PyObject* op_call(PyObject* self, PyObject* args, PyObject* keywords) {
@@ -239,7 +244,7 @@ PyObject* op_call(PyObject* self, PyObject* args, PyObject* keywords) {
     }
   }
   Ref method(PyObject_GetAttr(self, names.call));
-  return method ? PyObject_Call(method.get(), args, keywords) : nullptr;
+  return method ? guarded(PyObject_Call, method.get(), args, keywords) : nullptr;
 }
 
 void op_dealloc(PyObject* self) {

@@ -1,6 +1,26 @@
 from . import compat as compat
 from . import errors as errors
+from . import autodiff as autodiff
+from . import autograph as autograph
+from . import bitwise as bitwise
+from . import config as config
+from . import debugging as debugging
+from . import distribute as distribute
+from . import dtypes as dtypes
+from . import linalg as linalg
+from . import math as math
 from . import nest as nest
+from . import nn as nn
+from . import profiler as profiler
+from . import quantization as quantization
+from . import random as random
+from . import saved_model as saved_model
+from . import sets as sets
+from . import signal as signal
+from . import sparse as sparse
+from . import test as test
+from . import train as train
+from . import version as version
 from . import raw_ops as raw_ops
 from ._api.core import *
 from ._api.arrays import *
@@ -15,6 +35,7 @@ from ._api.files import *
 from ._api.text import *
 from ._api.composites import *
 from ._api.logs import *
+from ._api.convolution import *
 from ._alias import alias_tensorflow as alias_tensorflow
 
 __version__: str

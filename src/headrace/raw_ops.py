@@ -8,7 +8,6 @@ from typing import Any as _Any
 from headrace import _lazy
 from headrace._engine.core import lookup as _lookup
 
-
 # Where TensorFlow's Python keyword differs from the name in the op's definition.
 _RENAMED = {
     "ExpandDims": {"axis": "dim"},

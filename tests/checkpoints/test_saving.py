@@ -57,7 +57,7 @@ def test_a_full_disk_keeps_the_previous_checkpoint(tmp_path, monkeypatch):
 def test_a_failed_restore_changes_no_variable(tmp_path):
     path = tf.train.Checkpoint(a=tf.Variable(1.0), b=tf.Variable([1.0])).write(tmp_path / "c")
     a = tf.Variable(5.0)
-    with pytest.raises(ValueError, match="b/.ATTRIBUTES"):
+    with pytest.raises(ValueError, match=r"b/\.ATTRIBUTES"):
         tf.train.Checkpoint(a=a, b=tf.Variable([1.0, 2.0])).restore(path)
     assert float(a) == 5
 

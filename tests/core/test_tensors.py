@@ -52,7 +52,7 @@ def test_errors_name_the_op_the_shapes_and_the_line():
         tf.errors.InvalidArgumentError, match=r"MatMul at test_tensors.py:\d+.*\(8, 3\).*transpose"
     ):
         tf.ones([8, 3]) @ tf.ones([5, 3])
-    with pytest.raises(tf.errors.InvalidArgumentError, match="tf.cast"):
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"tf\.cast"):
         tf.ones(2) + tf.ones(2, tf.int32)
     with pytest.raises(AttributeError, match="headrace does not provide"):
         _ = tf.math.no_such_function

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
+import itertools
 import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from headrace._engine.core import hooks
-
-# Most programs need these, so they are searched first.
-_COMMON_OPS = ["basic", "arithmetic", "shapes", "variables"]
 
 
 def _deferred(module: str, name: str) -> Callable[..., Any]:
@@ -22,11 +21,22 @@ def _deferred(module: str, name: str) -> Callable[..., Any]:
     return first_call
 
 
-def _load_op_modules() -> Iterator[None]:
-    files = sorted(os.listdir(os.path.join(os.path.dirname(__file__), "ops")))
-    names = [file.removesuffix(".py") for file in files if not file.startswith(("_", "."))]
-    modules = [f"{__name__}.ops.{name}" for name in dict.fromkeys(_COMMON_OPS + names)]
-    for module in modules + op_modules:
+@functools.cache
+def _op_sources() -> dict[str, bytes]:
+    folder = os.path.join(os.path.dirname(__file__), "ops")
+    sources = {}
+    for file in sorted(os.listdir(folder)):
+        if file.endswith(".py") and not file.startswith(("_", ".")):
+            with open(os.path.join(folder, file), "rb") as source:
+                sources[f"{__name__}.ops.{file[:-3]}"] = source.read()
+    return sources
+
+
+def _load_op_modules(op_type: str = "") -> Iterator[None]:
+    # Searching the text is far quicker than importing, so modules that name the op come first.
+    sources, quoted = _op_sources(), f'"{op_type}"'.encode()
+    likely = (module for module, text in sources.items() if quoted in text)
+    for module in itertools.chain(likely, op_modules, sources):
         importlib.import_module(module)
         yield None
 

@@ -226,7 +226,7 @@ def assert_integer(x: Any, message: Any = None, name: Any = None) -> None:
 
 
 def assert_same_float_dtype(tensors: Any = None, dtype: Any = None) -> Any:
-    """The floating dtype that all `tensors` share, by default float32. Raises ValueError if none."""
+    """The floating dtype that all `tensors` share, by default float32, or else ValueError."""
     found = {find_dtype(x) for x in tensors or () if x is not None} | {dtype}
     types = {dtypes.as_dtype(each) for each in found if each is not None} or {dtypes.float32}
     if len(types) > 1 or not all(each.is_floating for each in types):

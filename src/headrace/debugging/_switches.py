@@ -59,7 +59,7 @@ _numerics, _placement = _Observer(_check_outputs), _Observer(_log_placement)
 
 
 def enable_check_numerics(stack_height_limit: int = 30, path_length_limit: int = 50) -> None:
-    """Fail at the first op that gives NaN or infinity. The error shows one line, within any limit."""
+    """Fail at the first op that gives NaN or infinity. The error shows a single line."""
     _numerics.switch(True)
 
 

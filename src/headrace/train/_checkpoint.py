@@ -25,7 +25,7 @@ __all__ = ["Checkpoint", "CheckpointOptions"]
 
 @dataclasses.dataclass
 class CheckpointOptions:
-    """Hints about where and when files are written. Saving is always local, in one synchronous step."""
+    """Hints about where and when files are written. Saving is always local and synchronous."""
 
     experimental_io_device: str | None = None
     experimental_enable_async_checkpoint: bool = False
@@ -117,7 +117,7 @@ class RestoreStatus:
 
 
 class Checkpoint(AutoTrackable):
-    """Saves and restores all variables that can be reached from its keyword arguments, or `root`."""
+    """Saves and restores all variables that its keyword arguments, or `root`, lead to."""
 
     def __init__(self, root: Any = None, **kwargs: Any) -> None:
         for name, value in kwargs.items():
@@ -195,7 +195,7 @@ class Checkpoint(AutoTrackable):
         return int(_run(counter.assign_add(1), session))
 
     def save(self, file_prefix: Any, options: Any = None, session: Any = None) -> str:
-        """Write the next numbered checkpoint, list it as the folder's latest, and return its prefix."""
+        """Write the next numbered checkpoint, list it as the latest, and return its prefix."""
         if hasattr(options, "run"):  # TensorFlow 1 passes the Session second.
             options, session = None, options
         prefix = f"{os.fsdecode(file_prefix)}-{self._count_save(session)}"

@@ -7,8 +7,15 @@ __all__ = [
     "FloatList", "Int64List", "JobDef", "SequenceExample", "ServerDef",
 ]  # fmt: skip
 
-
-def __getattr__(name: str) -> object:
-    if name not in __all__:
-        raise AttributeError(name)
-    return getattr(protos, name)
+BytesList = protos.BytesList
+ClusterDef = protos.ClusterDef
+Example = protos.Example
+Feature = protos.Feature
+FeatureList = protos.FeatureList
+FeatureLists = protos.FeatureLists
+Features = protos.Features
+FloatList = protos.FloatList
+Int64List = protos.Int64List
+JobDef = protos.JobDef
+SequenceExample = protos.SequenceExample
+ServerDef = protos.ServerDef

@@ -142,7 +142,9 @@ METRICS = {
         ["sensitivity_at_specificity", "specificity_at_sensitivity"], (TRUTH, SCORES, 0.6)
     ),
     **dict.fromkeys(["precision_at_k", "recall_at_k"], (CLASSES, LOGITS, 2)),
-    **dict.fromkeys(["precision_at_top_k", "recall_at_top_k"], (CLASSES, CLASSES[::-1] + [0, 4])),
+    **dict.fromkeys(
+        ["precision_at_top_k", "recall_at_top_k"], (CLASSES, CLASSES[::-1] + np.array([0, 4]))
+    ),
     "average_precision_at_k": (CLASSES[:, 0], LOGITS, 3),
     "auc": (TRUTH, SCORES),
     "mean_relative_error": (WEIGHTS, SCORES, WEIGHTS),

@@ -1,4 +1,4 @@
-# ruff: noqa: F401  # Renamed imports are exports too.
+# Renamed imports are exports too.
 from headrace.linalg._decompositions import eig as eig, eigvals as eigvals, norm as norm
 from headrace.linalg._diagonals import eye as eye
 from headrace.linalg._solvers import sqrtm as matrix_square_root

@@ -16,7 +16,7 @@ Runner = Callable[[Sequence["np.ndarray"]], Sequence["np.ndarray"]]
 compile_function: Callable[[Function], Runner]
 
 # Imports the modules that define ops, one for each step, so that a lookup can stop early.
-load_op_modules: Callable[[], Iterator[None]]
+load_op_modules: Callable[..., Iterator[None]]
 
 # Converts a core object to its protobuf message: `to_proto("graph_def", graph)`.
 to_proto: Callable[..., Any]

@@ -15,7 +15,7 @@ OPS: dict[str, OpDef] = {}
 def find_op(op_type: str) -> OpDef | None:
     """The op with this type name, or None if there is none."""
     if op_type not in OPS:
-        for _ in hooks.load_op_modules():
+        for _ in hooks.load_op_modules(op_type):
             if op_type in OPS:
                 break
     return OPS.get(op_type)

@@ -49,6 +49,7 @@ def user_line() -> tuple[str, int] | None:
 
 def describe(op_type: str, origin: Origin | None) -> str:
     """Name an op for an error message, as in `MatMul 'dense/MatMul' at model.py:41`."""
+    op_type = op_type.removeprefix("_Contraction")  # A fused product is the user's product.
     line = user_line() if origin is None else origin.line
     name = "" if origin is None or origin.name in ("", op_type) else f" {origin.name!r}"
     return op_type + name + (f" at {os.path.basename(line[0])}:{line[1]}" if line else "")

@@ -6,6 +6,7 @@ ops. A step takes the variables' values, then the other inputs, and returns the 
 
 from __future__ import annotations
 
+import functools
 import inspect
 import types
 from collections.abc import Callable
@@ -59,6 +60,9 @@ def _define_dense(op: Any, step: Step, names: list[str], count: int) -> None:
     @op.unrolling
     def unrolling(*inputs: Tensor, **attrs: Any) -> None:
         states = [raw.ReadVariableOp(handle, dtype=attrs["T"]) for handle in inputs[:count]]
+        shape = states[0].shape
+        for name, value in zip(names[count:], inputs[count:], strict=True):
+            value.shape.assert_is_compatible_with(shape if name in ("grad", "delta") else ())
         new = step(_AS_OPS, *states, *inputs[count:], **options(attrs))
         for handle, result in zip(inputs, new, strict=False):
             raw.AssignVariableOp(handle, result, validate_shape=True)
@@ -72,12 +76,17 @@ def _define_sparse(op: Any, step: Step, names: list[str], count: int) -> None:
         cells, gradient, indices = [h.item() for h in inputs[:count]], inputs[at - 1], inputs[at]
         options = {key: attrs[key] for key in step.__kwdefaults__ or ()}
 
-        def change(value: np.ndarray) -> np.ndarray:
-            if gradient.shape != (*indices.shape, *value.shape[1:]) or indices.ndim != 1:
+        def change(*states: np.ndarray) -> None:
+            if len(states) < count:  # Each variable hands over its own array, to be written to.
+                cells[len(states)].modify(functools.partial(change, *states))
+                return
+            shape = states[0].shape
+            if indices.ndim != 1 or gradient.shape != (*indices.shape, *shape[1:]):
                 raise ValueError(f"grad {gradient.shape} must hold one row of var for each index.")
-            if np.any((indices < 0) | (indices >= len(value))):
-                raise ValueError(f"an index is not in [0, {len(value)}).")
-            states = [value.copy(), *(cell.read().copy() for cell in cells[1:])]
+            if any(state.shape != shape for state in states):
+                raise ValueError("var and its slots must have the same shape.")
+            if np.any((indices < 0) | (indices >= shape[0])):
+                raise ValueError(f"an index is not in [0, {shape[0]}).")
             left = np.arange(len(indices))
             while len(left):  # A repeated index takes one step for each time that it occurs.
                 rows, first = np.unique(indices[left], return_index=True)
@@ -86,11 +95,8 @@ def _define_sparse(op: Any, step: Step, names: list[str], count: int) -> None:
                 for state, result in zip(states, new, strict=True):
                     state[rows] = result
                 left = np.delete(left, first)
-            for cell, state in zip(cells[1:], states[1:], strict=True):
-                cell.assign(state)
-            return states[0]
 
-        cells[0].update(change)
+        change()
 
 
 def _optimizer(

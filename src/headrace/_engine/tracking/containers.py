@@ -113,13 +113,14 @@ class _DictWrapper(_Watched, dict[Any, Any]):
 
 def watch_in_place(parent: Any, name: str, container: Any) -> Trackable | None:
     """Replace a plain list or dict by one that is watched. None if that cannot be done."""
-    cls = {list: ListWrapper, dict: _DictWrapper}.get(type(container))
-    holder = parent if isinstance(parent, _CONTAINERS) else vars(parent)
+    classes: dict[type, Any] = {list: ListWrapper, dict: _DictWrapper}
+    cls = classes.get(type(container))
+    holder: Any = parent if isinstance(parent, _CONTAINERS) else vars(parent)
     if cls is None or isinstance(holder, tuple):
         return None
     base: Any = list if isinstance(holder, list) else dict
     key: Any = int(name) if base is list else name
-    if (holder[key] if base is list else holder.get(key)) is not container:
+    if (base is dict and key not in holder) or holder[key] is not container:
         return None
     watched = cls(container)
     watched._replaced = container, _item_ids(container)

@@ -53,7 +53,8 @@ class ObjectGraph:
                 for index, variable in variables:
                     slot = slot_of(optimizer, variable, name)
                     if slot is not None:
-                        path = f"{self.paths[index]}/.OPTIMIZER_SLOT/{self.paths[owner]}/{escaped(name)}"
+                        parts = self.paths[index], ".OPTIMIZER_SLOT", self.paths[owner]
+                        path = "/".join([*parts, escaped(name)])
                         self.slots.setdefault(owner, []).append(
                             (index, name, self._add(slot, path))
                         )

@@ -10,4 +10,4 @@ from ._debugging import *
 from ._files import *
 from ._text import *
 from ._composites import *
-from headrace import *
+from headrace import *  # type: ignore[assignment]  # The names above win.

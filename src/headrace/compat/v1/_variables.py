@@ -16,7 +16,8 @@ from headrace._engine.core.variable import VariableMeta, create_variable
 from headrace.compat.v1._graphs import GraphKeys, get_collection
 
 __all__ = [
-    "Variable", "all_variables", "assert_variables_initialized", "assign", "assign_add", "assign_sub",
+    "Variable", "all_variables", "assert_variables_initialized", "assign", "assign_add",
+    "assign_sub",
     "global_variables", "global_variables_initializer", "initialize_all_tables",
     "initialize_all_variables", "initialize_local_variables", "initialize_variables",
     "is_variable_initialized", "local_variables", "local_variables_initializer", "model_variables",

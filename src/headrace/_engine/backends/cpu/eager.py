@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from headrace._engine.backends.cpu.lowering import find_lowering
+from headrace._engine.backends.cpu.observing import observed
 from headrace._engine.backends.cpu.single_op import plan_for
 from headrace._engine.core import dtypes
 from headrace._engine.core.dispatch import match_call, run_reference, value_of
@@ -32,13 +33,17 @@ class Recipe(NamedTuple):
     kernel: Callable[..., list[np.ndarray]]
 
 
+def _in_numpy(op: OpDef, attrs: Attrs, origin: Origin | None) -> Callable[..., list[np.ndarray]]:
+    return observed(op, attrs, run_reference(op, attrs, origin))
+
+
 def run_op(
     op: OpDef, values: Sequence[np.ndarray], attrs: Attrs, origin: Origin | None
 ) -> list[np.ndarray]:
     """Run one op by its native plan, or else by its NumPy kernel."""
     plan = plan_for(op, attrs, values)
     results = None if plan is None else plan.run(values)
-    return run_reference(op, attrs, origin)(*values) if results is None else results
+    return _in_numpy(op, attrs, origin)(*values) if results is None else results
 
 
 def _positions_by_value(op: OpDef) -> set[int]:
@@ -81,4 +86,4 @@ def recipe(op: OpDef, args: Sequence[Any], keywords: Attrs | None) -> Recipe | N
     elif op.name == "AssignVariableOp" and not attrs["validate_shape"]:
         action = _ASSIGN_VARIABLE
     types = tuple(tensor.dtype for tensor in tensors), tuple(op.signature.output_dtypes(attrs))
-    return Recipe(attrs, tuple(constants), *types, action, plan, run_reference(op, attrs, None))
+    return Recipe(attrs, tuple(constants), *types, action, plan, _in_numpy(op, attrs, None))

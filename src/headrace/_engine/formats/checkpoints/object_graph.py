@@ -158,7 +158,7 @@ class Restoration:
         return matched, awaited
 
     def _keys(self, entry: Any) -> dict[str, str]:
-        keys = {}
+        keys: dict[str, str] = {}
         for attribute in entry.attributes:
             key = attribute.checkpoint_key
             # One attribute may stand for several tensors, as `table` does for `table-keys`.

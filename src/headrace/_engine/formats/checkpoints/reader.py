@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import glob
+import itertools
 import math
 import os
 import struct
@@ -209,7 +210,7 @@ def _strings(data: bytes, count: int) -> tuple[np.ndarray, int]:
     if start + struct.calcsize("<I") + sum(lengths) != len(data):
         raise ValueError("the lengths of its strings do not add up")
     ends = np.cumsum([start + 4, *lengths]).tolist()
-    texts = np.array([data[a:b] for a, b in zip(ends, ends[1:], strict=False)], object)
+    texts = np.array([data[a:b] for a, b in itertools.pairwise(ends)], object)
     return texts, masked_crc(packed_lengths(lengths), data[start:])
 
 

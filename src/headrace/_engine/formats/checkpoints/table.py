@@ -24,7 +24,8 @@ def varint(number: int) -> bytes:
 
 def read_varints(data: bytes, position: int, count: int) -> tuple[list[int], int]:
     """`count` numbers, and the position after them. Raises ValueError if the data ends."""
-    numbers, number, shift = [], 0, 0
+    numbers: list[int] = []
+    number = shift = 0
     while len(numbers) < count:
         if position >= len(data) or shift > 63:
             raise ValueError("a number in it is cut short or too long")

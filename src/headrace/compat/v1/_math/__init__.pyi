@@ -1,4 +1,4 @@
-# ruff: noqa: F401  # Renamed imports are exports too.
+# Renamed imports are exports too.
 from ._removed import *
 from headrace.compat.v1.math import (
     accumulate_n as accumulate_n,

@@ -110,10 +110,10 @@ class Saver:
             return
         with tf.name_scope(self._name or "save"), tf.control_dependencies(None):
             default = placeholder_with_default(self._filename or "model", (), name="filename")
-            prefix = placeholder_with_default(default, (), name="Const")
+            prefix: Any = placeholder_with_default(default, (), name="Const")
             with tf.control_dependencies([self._save(prefix)]):
                 saved = tf.identity(prefix, name="control_dependency")
-            restored = tf.group(self._restore(prefix), name="restore_all")
+            restored: Any = tf.group(self._restore(prefix), name="restore_all")
         self.saver_def = SaverDef(
             filename_tensor_name=prefix.name,
             save_tensor_name=saved.name,
@@ -170,7 +170,7 @@ class Saver:
     def set_last_checkpoints_with_time(
         self, last_checkpoints_with_time: Sequence[tuple[str, float]]
     ) -> None:
-        """Take over checkpoints, with the times of their saving, so that they are deleted in turn."""
+        """Take over checkpoints, with their times, so that they are deleted in turn."""
         self._retention.kept = dict(last_checkpoints_with_time)
 
     def set_last_checkpoints(self, last_checkpoints: Sequence[str]) -> None:
@@ -321,7 +321,7 @@ def init_from_checkpoint(ckpt_dir_or_file: Any, assignment_map: Any) -> None:
             ]
         else:
             raise ValueError(
-                f"There is no variable {target!r}, and {key!r} is no scope: it lacks a final slash."
+                f"There is no variable {target!r}, and the scope {key!r} lacks a final slash."
             )
     for key, variable in pairs:
         if key not in reader.shapes or not variable.shape.is_compatible_with(reader.shapes[key]):

@@ -1,0 +1,5 @@
+from .making import *
+from .shaping import *
+from .picking import *
+from .searching import *
+from .blocks import *
