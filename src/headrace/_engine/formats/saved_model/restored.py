@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -216,7 +217,13 @@ class RestoredFunction(PolymorphicFunction):
         return [self._load(name) for name in self._proto.concrete_functions]
 
     def _list_all_concrete_functions(self) -> list[ConcreteFunction]:
-        return self.concrete_functions
+        traces = []
+        for name in self._proto.concrete_functions:
+            try:
+                traces.append(self._load(name))
+            except NotImplementedError as error:  # One such helper must not prevent saving.
+                warnings.warn(f"A trace of {self._name} is left out. {error}", stacklevel=2)
+        return traces
 
     def _by_name(self, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
         names = argument_names(self._signature, len(args))
