@@ -90,7 +90,7 @@ class _Exports:
             yield _MISSING if is_own else getattr(parent, original, _MISSING)
             yield importlib.import_module(f"{parent.__name__}.{original}")
         elif not name.startswith("_"):
-            if _is_child(self.module, name) and f".{name}" not in self.starred:
+            if _is_child(self.module, name):
                 yield self._load(f".{name}")
             # Searched in order, so a namespace lists its most used modules first.
             for source in self.starred:
