@@ -1,5 +1,6 @@
 """SavedModels: files from TensorFlow and from every release, damage, crashes and file access."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -11,7 +12,7 @@ import numpy as np
 import pytest
 
 import headrace as tf
-from headrace._cli import predict, show
+from headrace._cli import predict, profile, show
 from headrace._engine.core import file_access
 from headrace._engine.formats.saved_model import directory
 from tests.saved_models.models import MODELS, X, check_objects, close
@@ -282,3 +283,11 @@ def test_predict(graph_files):
     ]:
         with pytest.raises(SystemExit, match=message):
             predict.main(arguments)
+
+
+def test_profile(graph_files, capsys):
+    model, trace = str(graph_files / "run"), graph_files / "trace.json"
+    profile.main([model, "--batch", "3", "--runs", "2", "--trace", str(trace)])
+    printed = capsys.readouterr().out
+    assert "x: random float32 (3, 2)" in printed and "MatMul" in printed
+    assert any("MatMul" in event["name"] for event in json.loads(trace.read_text())["traceEvents"])

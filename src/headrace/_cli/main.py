@@ -10,6 +10,7 @@ COMMANDS = {
     "run": "run a TensorFlow program, unmodified, on headrace",
     "show": "describe a model file: signatures, variables and ops",
     "predict": "run a model file on .npy or .npz inputs",
+    "profile": "time each op of a model file",
 }
 
 
