@@ -23,9 +23,7 @@ SAVED_MODEL, META_GRAPH, GRAPH_DEF, CHECKPOINT = (
     "GraphDef",
     "checkpoint",
 )
-_NOT_RESULTS = re.compile(
-    r"Const|Placeholder.*|NoOp|Assert|Save.*|Var.*|.*(Assign|Apply|Summary).*"
-)
+_NOT_RESULTS = re.compile(r"Const|Placeholder.*|NoOp|Assert|Save.*|.*(Var|Assign|Apply|Summary).*")
 
 
 class ModelFile(NamedTuple):
@@ -103,7 +101,15 @@ def open_model(path: Any) -> ModelFile:
 
 
 def likely_outputs(graph_def: Any) -> list[str]:
-    """The nodes that nothing reads, but for those that only save, update or report."""
+    """The nodes that nothing reads, but for those that only save, update or read state."""
+    nodes = {node.name: node for node in graph_def.node}
     read = {node_name(edge) for node in graph_def.node for edge in node.input}
-    unread = [node for node in graph_def.node if node.name not in read]
-    return [node.name for node in unread if not _NOT_RESULTS.fullmatch(node.op)]
+
+    def computes(node: Any) -> bool:
+        seen = set()
+        while node.op == "Identity" and node.input and node.name not in seen:
+            seen.add(node.name)
+            node = nodes.get(node_name(node.input[0]), node)
+        return not _NOT_RESULTS.fullmatch(node.op)
+
+    return [name for name, node in nodes.items() if name not in read and computes(node)]
