@@ -42,7 +42,7 @@ def _load_op_modules(op_type: str = "") -> Iterator[None]:
 
 
 # Further modules that define ops, in later layers or on top of the engine.
-op_modules = [f"{__name__}.formats.checkpoints.kernels"]
+op_modules = [f"{__name__}.formats.checkpoints.kernels", f"{__name__}.formats.message_ops"]
 
 hooks.load_op_modules = _load_op_modules
 hooks.compile_function = _deferred("backends.cpu.runner", "compile_function")

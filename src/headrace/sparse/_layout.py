@@ -19,8 +19,9 @@ from headrace._engine.ops._rules import normalize_axis
 from headrace._engine.ops.shapes import filled_sizes
 
 __all__ = [
-    "concat", "cross", "expand_dims", "eye", "fill_empty_rows", "from_dense", "mask", "reorder",
-    "reset_shape", "reshape", "retain", "slice", "split", "to_dense", "to_indicator", "transpose",
+    "concat", "cross", "cross_hashed", "expand_dims", "eye", "fill_empty_rows", "from_dense",
+    "mask", "reorder", "reset_shape", "reshape", "retain", "slice", "split", "to_dense",
+    "to_indicator", "transpose",
 ]  # fmt: skip
 
 
@@ -231,3 +232,21 @@ def cross(inputs: Any, name: str | None = None, separator: Any = None) -> Sparse
     """For each row, every combination of one value per input, joined as text."""
     separator = "_X_" if separator is None else separator
     return SparseTensor(*raw.SparseCrossV2(*cross_columns(inputs), separator, name=name))
+
+
+def cross_hashed(
+    inputs: Any, num_buckets: int = 0, hash_key: int | None = None, name: str | None = None
+) -> SparseTensor:
+    """For each row, a hash of every combination of one value per input, below `num_buckets`."""
+    columns = cross_columns(inputs)
+    has_numbers = any(x.dtype is dtypes.int64 for x in columns[1] + columns[3])
+    parts = raw.SparseCross(
+        *columns,
+        hashed_output=True,
+        num_buckets=num_buckets,
+        hash_key=hash_key or 0xDECAFCAFFE,
+        out_type=dtypes.int64,
+        internal_type=dtypes.int64 if has_numbers else dtypes.string,
+        name=name,
+    )
+    return SparseTensor(*parts)

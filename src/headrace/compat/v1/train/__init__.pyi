@@ -5,4 +5,6 @@ from ._schedules import *
 from ._moving_averages import *
 from ._saver import *
 from ._meta_graphs import *
+from headrace._engine.formats.event_files import summary_iterator as summary_iterator
+from headrace.io._codecs import match_filenames_once as match_filenames_once
 from headrace.train import *

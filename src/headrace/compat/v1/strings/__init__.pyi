@@ -1,0 +1,2 @@
+from ._signatures import *
+from headrace.strings import *  # type: ignore[assignment]

@@ -1,0 +1,2 @@
+from ._nodes import *
+from ._writer import *

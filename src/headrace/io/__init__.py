@@ -1,0 +1,5 @@
+"""Files, records, and decoding the strings that they hold."""
+
+from headrace import _lazy
+
+__getattr__, __dir__ = _lazy.exports(__name__)

@@ -1,0 +1,5 @@
+"""Tables that map keys to values."""
+
+from headrace import _lazy
+
+__getattr__, __dir__ = _lazy.exports(__name__)

@@ -1,0 +1,3 @@
+from ._basic import *
+from ._tokens import *
+from ._unicode import *

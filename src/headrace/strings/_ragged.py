@@ -1,0 +1,50 @@
+"""Lets functions of flat tensors take ragged ones."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import headrace as tf
+from headrace._engine.core.convert import convert_to_tensor
+
+
+def is_ragged(x: Any) -> bool:
+    """Whether `x` is a RaggedTensor or its value from a Session."""
+    return hasattr(x, "flat_values")
+
+
+def dense_or_ragged(x: Any, dtype: Any = None) -> Any:
+    """A tensor, or a RaggedTensor if `x` is ragged."""
+    if not is_ragged(x):
+        return convert_to_tensor(x, dtype)
+    if hasattr(x, "with_values"):
+        return x
+    return tf.RaggedTensor.from_nested_row_splits(x.flat_values, x.nested_row_splits)
+
+
+def on_values(op: Callable[..., Any], x: Any, *others: Any, **attrs: Any) -> Any:
+    """Apply an elementwise op to a tensor, or to the values of a ragged one."""
+    if not is_ragged(x):
+        return op(x, *others, **attrs)
+    x = dense_or_ragged(x)
+    return x.with_flat_values(op(x.flat_values, *others, **attrs))
+
+
+def known_rank(x: Any) -> int:
+    """The rank, which the nesting of a ragged result depends on."""
+    if x.shape.rank is None:
+        raise ValueError("The rank of `input` must be known. Set it with tf.ensure_shape.")
+    return x.shape.rank
+
+
+def on_vectors(function: Callable[[Any], list[Any]], x: Any) -> list[Any]:
+    """Apply a function from a vector of strings to ragged rows, at any rank."""
+    if is_ragged(x):
+        return [x.with_values(rows) for rows in on_vectors(function, x.values)]
+    rank = known_rank(x)
+    if rank == 0:
+        return [rows.values for rows in function(tf.reshape(x, [1]))]
+    if rank == 1:
+        return function(x)
+    return on_vectors(function, tf.RaggedTensor.from_tensor(x, ragged_rank=rank - 1))
