@@ -22,7 +22,9 @@ from . import test as test
 from . import train as train
 from . import version as version
 from . import raw_ops as raw_ops
-from ._api.core import *
+from ._api.devices import device as device
+from ._engine.core.devices import DeviceSpec as DeviceSpec
+from ._api.core import *  # type: ignore[assignment]
 from ._api.arrays import *
 from ._api.math import *
 from ._api.tracing import *

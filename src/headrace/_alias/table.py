@@ -20,7 +20,7 @@ PRIVATE_PATHS: dict[str, list[str]] = {
     "python.compat.v2_compat": ["_api.behaviour"],
     "python.distribute.ps_values": ["distribute._variables"],
     "python.distribute.tpu_values": ["distribute._variables"],
-    "python.distribute.values": ["distribute._variables"],
+    "python.distribute.values": ["distribute._variables", "distribute._values"],
     "python.eager.backprop": ["_engine.transforms.tape"],
     "python.eager.context": ["_alias.context"],
     "python.eager.def_function": [_FUNCTION, "function=:function", "config"],

@@ -1,1 +1,21 @@
-from ._variables import DistributedValues as DistributedValues
+from . import experimental as experimental
+from ._context import (
+    ReplicaContext as ReplicaContext,
+    has_strategy as has_strategy,
+    in_cross_replica_context as in_cross_replica_context,
+)
+from ._inputs import (
+    DistributedDataset as DistributedDataset,
+    DistributedIterator as DistributedIterator,
+    InputContext as InputContext,
+    InputOptions as InputOptions,
+)
+from ._strategies import (
+    MirroredStrategy as MirroredStrategy,
+    OneDeviceStrategy as OneDeviceStrategy,
+    Strategy as Strategy,
+    StrategyExtended as StrategyExtended,
+    get_replica_context as get_replica_context,
+    get_strategy as get_strategy,
+)
+from ._values import DistributedValues as DistributedValues, ReduceOp as ReduceOp

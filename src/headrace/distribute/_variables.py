@@ -1,30 +1,40 @@
-"""Variables that keep one copy for each device, or that wrap one shared copy."""
+"""Variables that keep one copy for each replica, or that wrap one shared copy."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from headrace._engine.core.convert import convert_to_tensor
 from headrace._engine.core.lookup import raw
 from headrace._engine.core.scopes import control_dependencies
+from headrace._engine.core.tensor import Tensor
 from headrace._engine.core.variable import Variable, VariableAggregation, VariableSynchronization
+from headrace.distribute._context import current
+from headrace.distribute._values import DistributedValues, PerReplica, reduce_values, select
+
+Change = Callable[[Variable, Any], Any]  # Applies a value to one copy.
 
 
-class DistributedValues:
-    """One value for each replica."""
+def _updater(method: str, operands: int = 1) -> Any:
+    def update(self: _WrappingVariable, *args: Any, **kwargs: Any) -> Any:
+        names = getattr(Variable, method).__code__.co_varnames[1:]
+        given = dict(zip(names, args, strict=False)) | kwargs
+        read_value = given.pop("read_value", True)
+        key = names[operands - 1]
 
-    def __init__(self, values: Sequence[Any]) -> None:
-        self._values = tuple(values)
+        def change(copy: Variable, value: Any) -> Any:
+            return getattr(copy, method)(**given | {key: value})
 
-    @property
-    def values(self) -> tuple[Any, ...]:
-        """The value of each replica."""
-        return self._values
+        updates = self._apply_update(method, change, given[key])
+        with control_dependencies(updates):
+            return self._after(raw.NoOp(), read_value)
+
+    update.__name__, update.__doc__ = method, getattr(Variable, method).__doc__
+    return update
 
 
 class _WrappingVariable(Variable):
-    """Reads the first of its copies, and sends each update to all of them."""
+    """Reads the current replica's copy. Outside a replica, it reads the first and updates all."""
 
     def __init__(self, strategy: Any, copies: Sequence[Variable], aggregation: Any) -> None:
         if not copies:
@@ -33,13 +43,21 @@ class _WrappingVariable(Variable):
         self._values = tuple(copies)
         self.aggregation = VariableAggregation(aggregation or 0)
         first = self._primary = copies[0]
-        self.handle, self.dtype, self.shape = first.handle, first.dtype, first.shape
+        self.dtype, self.shape = first.dtype, first.shape
         self.name, self.trainable, self.constraint = first.name, first.trainable, first.constraint
 
-    @property
-    def distribute_strategy(self) -> Any:
-        """The strategy that made this variable."""
-        return self._distribute_strategy
+    distribute_strategy = property(lambda self: self._distribute_strategy)
+    handle = property(lambda self: self._own_copy().handle)
+    _shared_name = property(lambda self: self._primary._shared_name)
+    _unique_id = property(lambda self: self._primary._unique_id)
+
+    def _replica(self) -> Any:
+        return current.replica if current.strategy is self._distribute_strategy else None
+
+    def _own_copy(self) -> Variable:
+        replica = self._replica()
+        index = current.updated_copy or 0 if replica is None else replica.index
+        return self._values[index % len(self._values)]
 
     @property
     def initializer(self) -> Any:
@@ -47,15 +65,45 @@ class _WrappingVariable(Variable):
         with control_dependencies([getattr(copy, "initializer", None) for copy in self._values]):
             return raw.NoOp()
 
-    def _after(self, update: Any, read_value: bool = True) -> Any:
-        # Every kind of update has just gone to the first copy; the others take its value.
-        if len(self._values) > 1:
-            with control_dependencies([update]):
-                value = convert_to_tensor(self._primary)
-            updates = [copy.assign(value, read_value=False) for copy in self._values[1:]]
-            with control_dependencies(updates):
-                update = raw.NoOp()
-        return super()._after(update, read_value)
+    def _aggregated(self, value: Any) -> Any:
+        if self.aggregation is VariableAggregation.ONLY_FIRST_REPLICA:
+            return select(0, value)
+        if self.aggregation is VariableAggregation.NONE:
+            raise ValueError(f"{self.name} needs an `aggregation` to combine the replicas' values.")
+        count = getattr(self._distribute_strategy, "num_replicas_in_sync", len(self._values))
+        result = reduce_values(self.aggregation, value, count)
+        return (
+            raw.Cast(result, DstT=self.dtype)
+            if isinstance(result, Tensor) and result.dtype is not self.dtype
+            else result
+        )
+
+    def _update_all(self, change: Change, value: Any) -> list[Any]:
+        return [change(copy, value) for copy in self._values]
+
+    def _apply_update(self, method: str, change: Change, value: Any) -> list[Any]:
+        replica = self._replica()
+        if current.updated_copy is not None:
+            return [change(self._own_copy(), value)]
+        if replica is None:
+            return self._update_all(change, value)
+        own_copies = len(self._values) == replica.num_replicas_in_sync
+        if own_copies and (self.aggregation is VariableAggregation.NONE or len(self._values) == 1):
+            return [change(self._own_copy(), value)]
+        return replica.merge_call(
+            lambda _, v: self._update_all(change, self._aggregated(v)), (value,)
+        )
+
+    assign, assign_add, assign_sub = map(_updater, ("assign", "assign_add", "assign_sub"))
+    scatter_add, scatter_sub = _updater("scatter_add"), _updater("scatter_sub")
+    scatter_mul, scatter_div = _updater("scatter_mul"), _updater("scatter_div")
+    scatter_min, scatter_max = _updater("scatter_min"), _updater("scatter_max")
+    scatter_update, scatter_nd_update = _updater("scatter_update"), _updater("scatter_nd_update", 2)
+    scatter_nd_add, scatter_nd_sub = _updater("scatter_nd_add", 2), _updater("scatter_nd_sub", 2)
+    scatter_nd_min, scatter_nd_max = _updater("scatter_nd_min", 2), _updater("scatter_nd_max", 2)
+
+    def __getitem__(self, key: Any) -> Tensor:
+        return self.value()[key]  # It has no `assign`, which would change one copy only.
 
     def _as_graph_element(self) -> Any:
         return self._primary._as_graph_element()  # type: ignore[attr-defined]
@@ -83,6 +131,30 @@ class MirroredVariable(DistributedVariable):
 
 class TPUMirroredVariable(MirroredVariable):
     """A mirrored variable whose copies are on TPU cores."""
+
+
+class SyncOnReadVariable(DistributedVariable):
+    """A variable that each replica updates alone. Reading it outside them combines the copies."""
+
+    synchronization = VariableSynchronization.ON_READ
+
+    def value(self) -> Tensor:
+        """This replica's value, or outside the replicas the aggregate."""
+        if self._replica() is not None or len(self._values) == 1:
+            return super().value()
+        return self._aggregated(PerReplica([copy.value() for copy in self._values]))
+
+    def _apply_update(self, method: str, change: Change, value: Any) -> list[Any]:
+        if self._replica() is not None:
+            return [change(self._own_copy(), value)]
+        if self.aggregation is not VariableAggregation.SUM:
+            return self._update_all(change, value)
+        if not method.startswith("assign"):
+            raise ValueError(f"{method} of the summed variable {self.name} needs a replica.")
+        # The first copy takes it all, so that the sum is exact, for integers too.
+        value = self._checked(value)
+        cleared = [c.assign(raw.ZerosLike(value)) for c in self._values[1:] if method == "assign"]
+        return [change(self._primary, value), *cleared]
 
 
 class AggregatingVariable(_WrappingVariable):

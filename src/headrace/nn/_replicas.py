@@ -17,12 +17,9 @@ __all__ = ["compute_average_loss", "scale_regularization_loss"]
 
 
 def _replica_count(caller: str) -> int:
-    strategies: Any = distribute
-    if not getattr(strategies, "has_strategy", bool)():
-        return 1
-    if strategies.in_cross_replica_context():
+    if distribute.in_cross_replica_context():
         raise RuntimeError(f"{caller} must be called in a replica, as inside strategy.run.")
-    return strategies.get_strategy().num_replicas_in_sync
+    return distribute.get_strategy().num_replicas_in_sync
 
 
 def _total(x: Tensor) -> Tensor:
