@@ -119,9 +119,5 @@ def _salted_cross_kernel(
         function = functools.partial(_hashes.siphash, tuple(salt.ravel().tolist()))
     buckets = scalar(count, "num_buckets")
 
-    def combine(items: Any) -> int:
-        # This op hashes the first byte of an integer, where SparseCross takes it as it is.
-        texts = [item if isinstance(item, bytes) else bytes([item % 256]) for item in items]
-        return cross_hash(texts, buckets, None, function)
-
+    combine = functools.partial(cross_hash, num_buckets=buckets, seed=None, function=function)
     return _crossed(indices, values, shapes, dense, combine)

@@ -69,7 +69,13 @@ split_v2.shape(_split_shape)
 @split_v2.kernel
 def _split_v2_kernel(x: np.ndarray, sep: np.ndarray, *, maxsplit: int) -> Any:
     separator = scalar(sep, "sep") or None
-    return _tokens(x, lambda item: item.split(separator, maxsplit) if maxsplit else [item])
+
+    def cut(item: bytes) -> list[bytes]:
+        tokens = item.split(separator, maxsplit) if maxsplit else [item]
+        # Unlike Python, TensorFlow gives what follows the last allowed token, even if it is empty.
+        return [*tokens, b""] if separator is None and len(tokens) == maxsplit else tokens
+
+    return _tokens(x, cut)
 
 
 ngrams = define_op(

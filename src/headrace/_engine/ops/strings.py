@@ -124,7 +124,8 @@ def _segment_join_kernel(
     groups: list[list[bytes]] = [[] for _ in range(segments * width)]
     places = ids.reshape(-1, 1) * width + np.arange(width)
     for place, item in zip(places.flat, x.flat, strict=True):
-        groups[place].append(item)
+        if item or groups[place]:  # As in TensorFlow, no separator follows empty strings alone.
+            groups[place].append(item)
     return strings(map(encoded(separator).join, groups), (segments, *inner))
 
 

@@ -47,7 +47,7 @@ def _summary_op(op_type: str, inputs: str, **attrs: Any) -> Callable[[Any], Any]
 @_summary_op("ScalarSummary", "tags: string, values: T", T=dtypes.REALS)
 def scalar_values(tags: np.ndarray, values: np.ndarray) -> Values:
     """A number for each tag."""
-    if tags.shape != values.shape and not (tags.size == values.size == 1 and values.ndim < 2):
+    if tags.shape != values.shape:
         named = f" for the tag {shown(tags.item())}" if tags.size == 1 else ""
         raise ValueError(f"expected values of shape {tags.shape}{named}, got {values.shape}.")
     pairs = zip(tags.flat, values.astype(np.float32).flat, strict=True)
@@ -155,11 +155,6 @@ def audio_values(tag: np.ndarray, clips: np.ndarray, rate: Any, *, max_outputs: 
         {"tag": name, "audio": {**common, "encoded_audio_string": wav_bytes(clip, round(rate))}}
         for name, clip in zip(_tags(tag, b"audio", max_outputs), clips, strict=False)
     ]
-
-
-@_summary_op("AudioSummary", "tag: string, tensor: float32", sample_rate=float, max_outputs=3)
-def _old_audio_values(tag: Any, clips: Any, *, sample_rate: float, max_outputs: int) -> Values:
-    return audio_values(tag, clips, np.array(sample_rate), max_outputs=max_outputs)
 
 
 @_summary_op("TensorSummaryV2", "tag: string, tensor: T, serialized_summary_metadata: string")
