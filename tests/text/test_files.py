@@ -106,5 +106,5 @@ def test_csv_as_people_save_it():
     assert (numbers.numpy().tolist(), words.numpy().tolist()) == ([1, 2], [b"a", b'b, "c"'])
     with pytest.raises(tf.errors.InvalidArgumentError, match=r"record 1, '2;b'.*delimiter ';'"):
         tf.io.decode_csv(["1,a", "2;b"], [0, ""])
-    with pytest.raises(tf.errors.InvalidArgumentError, match="field 0 of record 0.*'id' is not"):
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"field 0 of record 0.*'id' is not"):
         tf.io.decode_csv(["id,word"], [0, ""])

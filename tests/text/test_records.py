@@ -39,7 +39,7 @@ def test_damage_names_file_and_offset_after_the_good_records(tmp_path, position)
         path.write_bytes(data)
         records = read(path)
         assert next(records) == b"abc"
-        with pytest.raises(tf.errors.DataLossError, match="offset 19 of .*rows"):
+        with pytest.raises(tf.errors.DataLossError, match=r"offset 19 of .*rows"):
             next(records)
 
 

@@ -107,7 +107,8 @@ CASES = [
     Program(
         "static",
         use_static,
-        covers="HashTableV2 LookupTableFindV2 LookupTableImportV2 LookupTableSizeV2 LookupTableExportV2",
+        covers="HashTableV2 LookupTableFindV2 LookupTableImportV2 "
+        "LookupTableSizeV2 LookupTableExportV2",
     ),
     Program(
         "static-anonymous", lambda tf: use_static(tf, **ANONYMOUS), covers="AnonymousHashTable"
