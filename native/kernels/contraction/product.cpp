@@ -228,9 +228,12 @@ Grid choose_grid(const Product& p, int64_t batches, int64_t rows, int64_t depth)
         const int64_t turns = ceil_div(by_batch * by_row * by_column, threads);
         // A thread's later tasks find a small packed b in its cache.
         const bool warm = p.packed && by_column == 1 && depth * width <= kBlockFloats;
+        // Where tasks share rows of c, prefetchers pull lines back and forth between their cores.
+        const int64_t row_cost =
+            a_cost + (by_column > 1 ? 4096 / lesser(depth + 1, kMaxDepthBlock) : 0);
         const double cost =
             discount * ceil_div(batches, by_batch) *
-            (turns * height * (width + a_cost) + (warm ? 1 : turns) * b_cost * width);
+            (turns * height * (width + row_cost) + (warm ? 1 : turns) * b_cost * width);
         if (cost < least) least = cost, best = {by_batch, by_row, by_column};
       }
     }
