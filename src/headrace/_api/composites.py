@@ -1,4 +1,4 @@
-"""Sparse tensors."""
+"""Sparse and ragged tensors."""
 
 from __future__ import annotations
 
@@ -7,8 +7,9 @@ from typing import Any
 from headrace._engine.core.lookup import raw
 from headrace._engine.core.sparse_tensor import SparseTensor, SparseTensorSpec, as_sparse
 from headrace._engine.core.tensor import Tensor
+from headrace._engine.ragged.tensor import RaggedTensor, RaggedTensorSpec
 
-__all__ = ["SparseTensor", "SparseTensorSpec", "edit_distance"]
+__all__ = ["RaggedTensor", "RaggedTensorSpec", "SparseTensor", "SparseTensorSpec", "edit_distance"]
 
 
 def edit_distance(

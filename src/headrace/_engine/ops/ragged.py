@@ -1,0 +1,355 @@
+"""Ops on the parts of a ragged tensor: its flat values, and the row splits of each axis."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from headrace._engine.core import dtypes
+from headrace._engine.core.attrs import Attr
+from headrace._engine.core.dtypes import DType
+from headrace._engine.core.lookup import raw
+from headrace._engine.core.op_call import OpCall
+from headrace._engine.core.registry import define_op
+from headrace._engine.core.resources import box
+from headrace._engine.core.shape import UNKNOWN, TensorShape
+from headrace._engine.core.static import static_ints, value_as_shape
+from headrace._engine.core.tensor import Tensor
+from headrace._engine.ops._array_rules import LONG_INDEX_TYPE, check_indices
+from headrace._engine.ops._rules import Gradients, shape_of, unbroadcast
+
+_SPLITS = {"Tsplits": LONG_INDEX_TYPE}
+_PARTS = "rt_nested_splits: RAGGED_RANK * Tsplits, rt_dense_values: "
+
+
+def splits_of(lengths: Any) -> np.ndarray:
+    """The row splits of rows with these lengths."""
+    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+
+
+def _offsets(splits: np.ndarray) -> np.ndarray:
+    """The position of each value in its row."""
+    return np.arange(splits[-1]) - np.repeat(splits[:-1], np.diff(splits))
+
+
+def check_splits(nested: Sequence[np.ndarray], values: np.ndarray) -> None:
+    """Refuse row splits that do not describe `values`."""
+    if any(splits.ndim != 1 or not splits.size for splits in nested) or not values.ndim:
+        raise ValueError("row splits must be vectors that are not empty, and values not a scalar.")
+    counts = [*[len(splits) - 1 for splits in nested[1:]], len(values)]
+    for splits, count in zip(nested, counts, strict=False):
+        if splits[0] != 0 or splits[-1] != count or (np.diff(splits) < 0).any():
+            raise ValueError(f"row splits must rise from 0 to {count}, got {splits}.")
+
+
+def _coordinates(nested: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """For each outer axis, the index of each flat value along it."""
+    columns = [np.arange(len(nested[0]) - 1)]
+    for splits in nested:
+        columns = [*[np.repeat(column, np.diff(splits)) for column in columns], _offsets(splits)]
+    return columns
+
+
+def _bounding_shape(nested: Sequence[np.ndarray], values: np.ndarray) -> list[int]:
+    widths = [np.diff(splits).max(initial=0) for splits in nested]
+    return [len(nested[0]) - 1, *widths, *values.shape[1:]]
+
+
+_range = define_op(
+    "RaggedRange",
+    "starts: T, limits: T, deltas: T -> rt_nested_splits: Tsplits, rt_dense_values: T",
+    T=Attr(
+        "type", dtypes.int32, dtypes.INDICES | {dtypes.bfloat16, dtypes.float32, dtypes.float64}
+    ),
+    **_SPLITS,
+).no_gradient()
+
+
+@_range.shape
+def _range_shape(*bounds: Tensor) -> Any:
+    rows = TensorShape([None])
+    for bound in bounds:
+        if bound.shape.with_rank_at_most(1).rank == 1:
+            rows = rows.merge_with(bound.shape)
+    count = 1 if all(bound.shape.rank == 0 for bound in bounds) else rows[0]
+    return [None if count is None else count + 1], [None]
+
+
+@_range.kernel
+def _range_kernel(*bounds: np.ndarray) -> Any:
+    if len({bound.shape for bound in bounds} - {()}) > 1 or any(b.ndim > 1 for b in bounds):
+        raise ValueError("starts, limits and deltas must be scalars, or vectors of one length.")
+    starts, limits, deltas = np.broadcast_arrays(*map(np.atleast_1d, bounds))
+    if not deltas.all():
+        raise ValueError("a delta must not be 0.")
+    if starts.dtype.kind == "i":
+        lengths = -((starts.astype(np.int64) - limits) // deltas)
+    else:
+        lengths = np.ceil((limits - starts) / deltas).astype(np.int64)
+    lengths = np.maximum(lengths, 0)
+    splits = splits_of(lengths)
+    return splits, np.repeat(starts, lengths) + _offsets(splits) * np.repeat(deltas, lengths)
+
+
+_gather = define_op(
+    "RaggedGather",
+    "params_nested_splits: PARAMS_RAGGED_RANK * Tsplits, params_dense_values: Tvalues, "
+    "indices: Tindices -> output_nested_splits: OUTPUT_RAGGED_RANK * Tsplits, "
+    "output_dense_values: Tvalues",
+    Tindices=dtypes.INDICES,
+    **_SPLITS,
+)
+
+
+@_gather.shape
+def _gather_shape(nested: Any, values: Tensor, indices: Tensor, *, OUTPUT_RAGGED_RANK: int) -> Any:
+    return [[None]] * OUTPUT_RAGGED_RANK, TensorShape([None]) + values.shape[1:]
+
+
+@_gather.kernel
+def _gather_kernel(nested: Any, values: np.ndarray, indices: np.ndarray) -> Any:
+    check_splits(nested, values)
+    check_indices(indices, len(nested[0]) - 1, "indices")
+    sizes, rows = indices.shape, indices.ravel()
+    result = [np.arange(np.prod(sizes[:i]) + 1) * sizes[i] for i in range(1, len(sizes))]
+    for splits in nested:
+        lengths = np.diff(splits)[rows]
+        result.append(splits_of(lengths))
+        rows = np.repeat(splits[rows], lengths) + _offsets(result[-1])
+    return result if sizes else result[1:], values[rows]
+
+
+@_gather.gradient
+def _gather_gradient(call: OpCall, *upstream: Any) -> Gradients:
+    nested, values, indices = call.inputs[:-2], call.inputs[-2], call.inputs[-1]
+    count, depth = shape_of(values)[0], call.attrs["OUTPUT_RAGGED_RANK"]
+    places = raw.RaggedGather(nested, raw.Range(0, count, 1), indices, OUTPUT_RAGGED_RANK=depth)[1]
+    return [*[None] * len(nested), raw.UnsortedSegmentSum(upstream[-1], places, count), None]
+
+
+_to_sparse = define_op(
+    "RaggedTensorToSparse",
+    _PARTS + "T -> sparse_indices: int64, sparse_values: T, sparse_dense_shape: int64",
+    **_SPLITS,
+)
+
+
+@_to_sparse.shape
+def _to_sparse_shape(nested: Any, values: Tensor) -> Any:
+    count = values.shape.num_elements()
+    rank = None if values.shape.rank is None else values.shape.rank + len(nested)
+    return [count, rank], [count], [rank]
+
+
+@_to_sparse.kernel
+def _to_sparse_kernel(nested: Any, values: np.ndarray) -> Any:
+    check_splits(nested, values)
+    rows, *inner = np.indices(values.shape).reshape(values.ndim, values.size)
+    indices = np.stack([*[column[rows] for column in _coordinates(nested)], *inner], 1)
+    return indices, values.ravel(), _bounding_shape(nested, values)
+
+
+@_to_sparse.gradient
+def _to_sparse_gradient(call: OpCall, *upstream: Any) -> Gradients:
+    return [*[None] * (len(call.inputs) - 1), raw.Reshape(upstream[1], shape_of(call.inputs[-1]))]
+
+
+_to_tensor = define_op(
+    "RaggedTensorToTensor",
+    "shape: Tshape, values: T, default_value: T, "
+    "row_partition_tensors: num_row_partition_tensors * Tindex -> result: T",
+    Tindex=dtypes.INDICES,
+    Tshape=dtypes.INDICES,
+    row_partition_types=Attr("list(string)"),
+)
+
+
+@_to_tensor.shape
+def _to_tensor_shape(
+    shape: Tensor, values: Tensor, default: Tensor, parts: Any, *, row_partition_types: Any
+) -> Any:
+    if values.shape.rank is None:
+        return value_as_shape(shape)
+    depth = sum(kind != "FIRST_DIM_SIZE" for kind in row_partition_types)
+    known = value_as_shape(shape).with_rank(depth + values.shape.rank)
+    given = static_ints(shape) if shape.shape.rank == 1 else [-1] * len(known)
+    size = parts[0].shape[0] if row_partition_types[0] == "ROW_SPLITS" else None
+    own = [size and size - 1, *[None] * depth, *values.shape[1:]]
+    if given is None or shape.shape.rank is None:
+        return known
+    return [mine if wanted == -1 else wanted for wanted, mine in zip(given, own, strict=True)]
+
+
+def _as_splits(parts: Sequence[np.ndarray], kinds: Sequence[str]) -> list[np.ndarray]:
+    nested, count = [], 0
+    for part, kind in zip(parts, kinds, strict=True):
+        if kind == "FIRST_DIM_SIZE":
+            count = part.item()
+            continue
+        if kind not in ("ROW_SPLITS", "VALUE_ROWIDS"):
+            raise ValueError(f"{kind!r} is not a kind of row partition that this op takes.")
+        is_splits = kind == "ROW_SPLITS"
+        nested.append(part if is_splits else splits_of(np.bincount(part, minlength=count)))
+        count = nested[-1][-1] if nested[-1].size else 0
+    return nested
+
+
+@_to_tensor.kernel
+def _to_tensor_kernel(
+    shape: np.ndarray, values: np.ndarray, default: Any, parts: Any, *, row_partition_types: Any
+) -> Any:
+    nested = _as_splits(parts, row_partition_types)
+    check_splits(nested, values)
+    bounds = _bounding_shape(nested, values)
+    sizes = np.where(shape < 0, bounds, shape).tolist()
+    result = np.empty(sizes, values.dtype)
+    result[...] = np.broadcast_to(default, sizes[len(nested) + 1 :])
+    columns = _coordinates(nested)
+    if any(size < bound for size, bound in zip(sizes, bounds, strict=True)):
+        kept = np.all([column < size for column, size in zip(columns, sizes, strict=False)], 0)
+        columns, values = [column[kept] for column in columns], values[kept]
+    inner = [slice(size) for size in map(min, values.shape[1:], sizes[len(nested) + 1 :])]
+    result[(*columns, *inner)] = values[(slice(None), *inner)]
+    return result
+
+
+@_to_tensor.gradient
+def _to_tensor_gradient(call: OpCall, upstream: Tensor) -> Gradients:
+    shape, values, default, *parts = call.inputs
+    count = raw.Size(values)
+    numbers = raw.Reshape(raw.Range(0, count, 1), shape_of(values))
+    kinds = call.attrs["row_partition_types"]
+    sources = raw.RaggedTensorToTensor(shape, numbers, -1, parts, row_partition_types=kinds)
+    gradient = raw.Reshape(raw.UnsortedSegmentSum(upstream, sources, count), shape_of(values))
+    padding = (
+        unbroadcast(raw.SelectV2(sources < 0, upstream, 0), default) if call.needed[2] else None
+    )
+    return [None, gradient, padding, *[None] * len(parts)]
+
+
+class PackedRagged:
+    """A ragged tensor as one element of a variant tensor."""
+
+    def __init__(self, nested: Sequence[np.ndarray], values: np.ndarray) -> None:
+        self.nested, self.values = nested, values
+
+    def __add__(self, other: Any) -> PackedRagged:
+        is_zero = not isinstance(other, PackedRagged)  # Gradients add, and may be missing.
+        return self if is_zero else PackedRagged(self.nested, self.values + other.values)
+
+    __radd__ = __add__
+
+
+_to_variant = define_op(
+    "RaggedTensorToVariant",
+    _PARTS + "Tvalues -> encoded_ragged: variant",
+    batched_input=bool,
+    **_SPLITS,
+)
+
+
+@_to_variant.shape
+def _to_variant_shape(nested: Any, values: Tensor, *, batched_input: bool) -> Any:
+    if not batched_input:
+        return []
+    size = nested[0].shape[0] if nested else values.shape[0]
+    return [size and size - bool(nested)]
+
+
+@_to_variant.kernel
+def _to_variant_kernel(nested: Any, values: np.ndarray, *, batched_input: bool) -> Any:
+    if not batched_input:
+        return box(PackedRagged(nested, values))
+    check_splits(nested, values)
+    if not nested:
+        return [PackedRagged([], values[row, ...]) for row in range(len(values))]
+    rows = []
+    for start, limit in itertools.pairwise(nested[0].tolist()):
+        own = []
+        for splits in nested[1:]:
+            own.append(splits[start : limit + 1] - splits[start])
+            start, limit = splits[start], splits[limit]  # noqa: PLW2901
+        rows.append(PackedRagged(own, values[start:limit]))
+    return rows
+
+
+@_to_variant.gradient
+def _to_variant_gradient(call: OpCall, upstream: Tensor) -> Gradients:
+    *nested, values = call.inputs
+    sizes = raw.Shape(values)
+    if not call.attrs["batched_input"]:
+        splits = raw.Pack([0, sizes[0]])
+    else:
+        splits = nested[0] if nested else raw.Range(0, sizes[0] + 1, 1)
+        for inner in nested[1:]:
+            splits = raw.GatherV2(inner, splits, 0)
+    gradient = raw.RaggedTensorToVariantGradient(upstream, splits, sizes, Tvalues=values.dtype)
+    return [*[None] * len(nested), gradient]
+
+
+_variant_gradient = define_op(
+    "RaggedTensorToVariantGradient",
+    "encoded_ragged_grad: variant, row_splits: Tsplits, dense_values_shape: int32 "
+    "-> dense_values_grad: Tvalues",
+    **_SPLITS,
+)
+_variant_gradient.shape(lambda packed, splits, shape: value_as_shape(shape))
+
+
+@_variant_gradient.kernel
+def _variant_gradient_kernel(packed: Any, splits: Any, shape: Any, *, Tvalues: DType) -> Any:
+    result = np.zeros(shape, Tvalues.numpy)
+    for row, (start, limit) in zip(packed.flat, itertools.pairwise(splits), strict=True):
+        if isinstance(row, PackedRagged):
+            result[start:limit] = row.values
+    return result
+
+
+_from_variant = define_op(
+    "RaggedTensorFromVariant",
+    "encoded_ragged: variant -> output_nested_splits: output_ragged_rank * Tsplits, "
+    "output_dense_values: Tvalues",
+    input_ragged_rank=int,
+    **_SPLITS,
+)
+
+
+@_from_variant.shape
+def _from_variant_shape(packed: Tensor, *, output_ragged_rank: int) -> Any:
+    return [[None]] * output_ragged_rank, UNKNOWN
+
+
+@_from_variant.kernel
+def _from_variant_kernel(packed: np.ndarray, *, output_ragged_rank: int, Tvalues: DType) -> Any:
+    rows, sizes = packed.ravel().tolist(), packed.shape
+    depth = output_ragged_rank - packed.ndim
+    for row in rows:
+        if not isinstance(row, PackedRagged):
+            raise ValueError(f"an element is a {type(row).__name__}, not a ragged tensor.")
+        if len(row.nested) != max(depth, 0) or row.values.dtype != Tvalues.numpy:
+            raise ValueError(
+                f"expected {Tvalues.name} elements of ragged rank {depth}, got "
+                f"{row.values.dtype} of ragged rank {len(row.nested)}."
+            )
+    if not sizes:
+        return rows[0].nested, rows[0].values
+    if depth < 0:
+        return [], np.array([row.values for row in rows], Tvalues.numpy)
+    nested = [np.arange(np.prod(sizes[:i]) + 1) * sizes[i] for i in range(1, len(sizes))]
+    nested.append(splits_of([len(r.nested[0]) - 1 if depth else len(r.values) for r in rows]))
+    for level in range(depth):
+        nested.append(splits_of(np.concatenate([[], *[np.diff(r.nested[level]) for r in rows]])))
+    filled = [row.values for row in rows if len(row.values)] or [row.values for row in rows]
+    return nested, np.concatenate(filled) if rows else np.empty(0, Tvalues.numpy)
+
+
+@_from_variant.gradient
+def _from_variant_gradient(call: OpCall, *upstream: Any) -> Gradients:
+    rank = call.inputs[0].shape.rank
+    if rank not in (0, 1):
+        raise ValueError("A gradient needs the packed ragged tensors to be a scalar or a vector.")
+    options = {"batched_input": rank == 1, "Tsplits": call.attrs["Tsplits"]}
+    return [raw.RaggedTensorToVariant(call.outputs[:-1], upstream[-1], **options)]

@@ -1,0 +1,1 @@
+"""Ragged tensors, and what the functions of dense tensors do with them."""

@@ -1,0 +1,3 @@
+from headrace.ragged import *
+
+from ._feeds import *

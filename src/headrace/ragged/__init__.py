@@ -1,0 +1,5 @@
+"""Tensors whose rows differ in length."""
+
+from headrace import _lazy
+
+__getattr__, __dir__ = _lazy.exports(__name__)

@@ -1,0 +1,2 @@
+from ._constants import constant as constant
+from ._functions import *
