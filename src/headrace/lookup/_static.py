@@ -22,6 +22,8 @@ __all__ = ["StaticHashTable", "StaticVocabularyTable"]
 class LookupInterface(TrackableResource):
     """What all tables have."""
 
+    lookup: Callable[..., Any]
+
     def __init__(self, key_dtype: Any, value_dtype: Any) -> None:
         super().__init__()
         self.key_dtype, self.value_dtype = dtypes.as_dtype(key_dtype), dtypes.as_dtype(value_dtype)
@@ -60,10 +62,6 @@ class LookupInterface(TrackableResource):
         """The number of entries."""
         with op_scope(name, f"{self.name}_Size"):
             return raw.LookupTableSizeV2(self.resource_handle)
-
-    def lookup(self, keys: Any, name: str | None = None) -> Any:
-        """The value of each key."""
-        raise NotImplementedError(f"{type(self).__name__} must define lookup.")
 
     def __getitem__(self, keys: Any) -> Any:
         return self.lookup(keys)
@@ -106,7 +104,7 @@ class StaticHashTable(LookupInterface):
     def export(self, name: str | None = None) -> tuple[Any, Any]:
         """All keys and all values."""
         with op_scope(name, f"{self.name}_Export"):
-            types = {"Tkeys": self.key_dtype, "Tvalues": self.value_dtype}
+            types: Any = {"Tkeys": self.key_dtype, "Tvalues": self.value_dtype}
             keys, values = raw.LookupTableExportV2(self.resource_handle, **types)
         keys.set_shape([None])
         values.set_shape([None])

@@ -45,7 +45,7 @@ class _ChangingTable(LookupInterface):
     def export(self, name: str | None = None) -> tuple[Any, Any]:
         """All keys and all values. A DenseHashTable includes its empty buckets."""
         with op_scope(name, f"{self.name}_lookup_table_export_values"):
-            types = {"Tkeys": self.key_dtype, "Tvalues": self.value_dtype}
+            types: Any = {"Tkeys": self.key_dtype, "Tvalues": self.value_dtype}
             return tuple(raw.LookupTableExportV2(self.resource_handle, **types))
 
     def _serialize_to_tensors(self) -> dict[str, Any]:

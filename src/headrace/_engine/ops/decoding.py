@@ -188,7 +188,8 @@ def _decode_csv_kernel(
     chosen = select_cols or range(len(defaults))
     if len(chosen) != len(defaults) or list(chosen) != sorted({*chosen}) or chosen[0] < 0:
         raise ValueError(f"select_cols must be {len(defaults)} rising column numbers, from 0.")
-    rows, count = [], chosen[-1] + 1
+    rows: list[list[bytes]] = []
+    count = chosen[-1] + 1
     for line in lines:
         try:
             row = split_fields(line, delimiter, use_quote_delim)

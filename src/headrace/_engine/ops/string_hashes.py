@@ -97,7 +97,7 @@ def _old_cross_kernel(*columns: Any, out_type: Any, num_buckets: int, hash_key: 
     combine = functools.partial(
         cross_hash, num_buckets=num_buckets, seed=hash_key, function=_hashes.farmhash()
     )
-    return _crossed(*columns, combine=combine)
+    return _crossed(*columns, combine)  # type: ignore[call-arg]
 
 
 salted_cross = define_op(

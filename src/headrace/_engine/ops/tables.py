@@ -25,7 +25,7 @@ from headrace._engine.ops.files import permitted_path
 
 _TYPES = {"key_dtype": DType, "value_dtype": DType}
 _SHARING = {"container": "", "shared_name": "", "use_node_name_sharing": False}
-_VALUE_SHAPE = {"value_shape": Attr("shape", ())}
+_VALUE_SHAPE: Any = {"value_shape": Attr("shape", ())}
 
 
 def _contents(*keys: Tensor, value_dtype: DType, value_shape: TensorShape = SCALAR) -> Any:

@@ -96,7 +96,7 @@ def _plain_shapes(
     return _shapes(serialized, len(sparse_types), dense_shapes, 0)[:4]
 
 
-_COMMON = {"sparse_types": _types(), "Tdense": _types(), "dense_shapes": Attr("list(shape)")}
+_COMMON: Any = {"sparse_types": _types(), "Tdense": _types(), "dense_shapes": Attr("list(shape)")}
 parse = define_op(
     "ParseExampleV2",
     "serialized: string, names: string, sparse_keys: string, dense_keys: string, "

@@ -59,7 +59,8 @@ class Batch:
         return messages
 
     def _read(self, key: bytes, dtype: DType, features: list[Any], rows: Any) -> Any:
-        values, counts, wanted = [], [], KINDS[dtype]
+        values: list[Any] = []
+        counts, wanted = [], KINDS[dtype]
         for row, feature in zip(rows, features, strict=True):
             kind = feature and feature.WhichOneof("kind")
             if kind and kind != wanted:
@@ -87,7 +88,8 @@ class Batch:
             steps = np.array([-1 if x is None else len(x.feature) for x in lists], np.int64)
             features = [feature for x in lists if x is not None for feature in x.feature]
             rows = np.repeat(np.arange(len(lists)), steps.clip(0))
-            columns.append(Column(key, *self._read(key, dtype, features, rows), steps))
+            values, counts = self._read(key, dtype, features, rows)
+            columns.append(Column(key, values, counts, steps))
         return columns
 
     def sparse(self, column: Column) -> tuple[np.ndarray, np.ndarray, list[int]]:
@@ -130,15 +132,15 @@ class Batch:
                 fault = f"has {counts[row]} values, which is no multiple of {size}."
                 raise self.refusal(row, key, fault)
             return self._padded(values, counts // size, sizes[1:], default.reshape(()))
-        size, present = math.prod(sizes), counts >= 0
+        size = math.prod(sizes)
         if default.size and list(default.shape) != sizes:
             raise ValueError(f"the default of {shown(key)} has shape {default.shape}, not {shape}.")
-        odd = np.flatnonzero(counts != size)
+        if counts.tobytes() == size.to_bytes(8, "little") * len(counts):  # The usual case, quickly.
+            return values.reshape(sizes if self.is_single else [len(counts), *sizes])
+        odd, present = np.flatnonzero(counts != size), counts >= 0
         for row in odd[present[odd]]:
             fault = f"has {counts[row]} values, but its shape {shape} needs {size}."
             raise self.refusal(row, key, fault)
-        if not odd.size:
-            return self._unbatched(values.reshape(len(counts), *sizes))
         if not default.size:
             fault = "is required but could not be found. Give it a default_value."
             raise self.refusal(odd[0], key, fault)
