@@ -7,20 +7,12 @@ from typing import Any
 
 import headrace as tf
 from headrace._engine.core.convert import convert_to_tensor
-
-
-def is_ragged(x: Any) -> bool:
-    """Whether `x` is a RaggedTensor or its value from a Session."""
-    return hasattr(x, "flat_values")
+from headrace._engine.ragged.tensor import as_ragged_or_tensor, is_ragged
 
 
 def dense_or_ragged(x: Any, dtype: Any = None) -> Any:
     """A tensor, or a RaggedTensor if `x` is ragged."""
-    if not is_ragged(x):
-        return convert_to_tensor(x, dtype)
-    if hasattr(x, "with_values"):
-        return x
-    return tf.RaggedTensor.from_nested_row_splits(x.flat_values, x.nested_row_splits)
+    return as_ragged_or_tensor(x) if is_ragged(x) else convert_to_tensor(x, dtype)
 
 
 def on_values(op: Callable[..., Any], x: Any, *others: Any, **attrs: Any) -> Any:

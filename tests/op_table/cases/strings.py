@@ -80,6 +80,25 @@ CASES = [
         case("RegexReplace", p + r, s(["abc", "éb bb", ""]), s(p), s(r))
         for p, r in [("x*", "-"), ("b*", "-"), ("^.|$", "#"), (r"\b", "|"), ("(a)|(b)", r"\2\\\0")]
     ],
+    *[
+        case(
+            "RegexReplace",
+            f"class{p}{r}{every}",
+            s(["a]b, c--é!", "[ 1\n2"]),
+            s(p),
+            s(r),
+            replace_global=every,
+        )
+        for p, r, every in [
+            ("[[:punct:]]", "", True),
+            ("[^]a-c]+", "é", True),
+            (r"\PL", "_", False),
+            (r"\s+", " ", True),
+            ("[a][]]", "", True),
+            ("z", "", True),
+        ]
+    ],
+    case("RegexReplace", "class-in-bytes", BROKEN, s("[^a]"), s("")),
     case("RegexReplace", "no-group", s(["abc"]), s("(b)"), s(r"\2")),
     case("StaticRegexReplace", "", WORDS, pattern=r"\w", rewrite="_", replace_global=False),
     *[

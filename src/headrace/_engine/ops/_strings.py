@@ -69,14 +69,14 @@ def row_splits(counts: Any) -> np.ndarray:
     return splits
 
 
-def rows_of(values: np.ndarray, splits: np.ndarray) -> list[list[Any]]:
-    """A vector cut at `splits`."""
+def checked_splits(values: np.ndarray, splits: np.ndarray) -> list[int]:
+    """The places at which a vector is cut into rows."""
     if values.ndim != 1 or splits.ndim != 1:
         raise ValueError(f"values and splits must be vectors, got {values.shape}, {splits.shape}.")
-    bounds, items = splits.tolist(), values.tolist()
-    if bounds[:1] != [0] or bounds[-1] != len(items) or bounds != sorted(bounds):
-        raise ValueError(f"the splits must rise from 0 to {len(items)}, got {shown(bounds)}.")
-    return [items[bounds[i] : bounds[i + 1]] for i in range(len(bounds) - 1)]
+    bounds = splits.tolist()
+    if bounds[:1] != [0] or bounds[-1] != len(values) or bounds != sorted(bounds):
+        raise ValueError(f"the splits must rise from 0 to {len(values)}, got {shown(bounds)}.")
+    return bounds
 
 
 def elementwise(op_type: str, signature: str, /, **attrs: Any) -> OpDef:

@@ -190,9 +190,14 @@ def _decode_csv_kernel(
         raise ValueError(f"select_cols must be {len(defaults)} rising column numbers, from 0.")
     rows: list[list[bytes]] = []
     count = chosen[-1] + 1
+    whole = b"".join(lines)
+    is_plain = not any(mark in whole for mark in (b'"', b"\r", b"\n", BYTE_ORDER_MARK))
     for line in lines:
         try:
-            row = split_fields(line, delimiter, use_quote_delim)
+            if is_plain and line:
+                row = line.split(delimiter)
+            else:
+                row = split_fields(line, delimiter, use_quote_delim)
             if len(row) < count or (len(row) > count and not select_cols):
                 hint = _other_delimiter(line, delimiter, count)
                 raise ValueError(f"Expect {count} fields but have {len(row)}.{hint}")

@@ -11,6 +11,12 @@ import numpy as np
 
 from headrace._engine.ops._strings import characters, elementwise, encoded, mapped, scalar, shown
 
+# A pattern that matches one character of some kind, or a run of them.
+_ONE_CLASS = re.compile(
+    rb"(?:\[\^?+\]?+(?:\[:\^?\w+:\]|\\.|[^\]\\])*+\]|\\[dDsSwW\W]|\\[pP](?:\w|\{\^?\w+\})|[\w ,!-])"
+    rb"(\+?)"
+)
+
 
 @functools.lru_cache(256)
 def compiled(pattern: bytes) -> Any:
@@ -27,7 +33,7 @@ def compiled(pattern: bytes) -> Any:
 
 def _matches(x: np.ndarray, pattern: bytes) -> np.ndarray:
     match = compiled(pattern).fullmatch
-    return mapped(lambda item: match(item) is not None, x, bool)
+    return mapped(functools.cache(lambda item: match(item) is not None), x, bool)  # Words recur.
 
 
 def _rewrite_parts(rewrite: bytes) -> list[bytes | int]:
@@ -70,6 +76,30 @@ def _replacer(pattern: bytes, rewrite: bytes, everywhere: bool) -> Callable[[byt
     return replace
 
 
+@functools.lru_cache(1 << 16)
+def _is_in_class(pattern: bytes, character: str) -> bool:
+    return compiled(pattern).fullmatch(character.encode()) is not None
+
+
+def _replaced(x: np.ndarray, pattern: bytes, rewrite: bytes, everywhere: bool) -> np.ndarray:
+    """Calling RE2 for each match is slow, so for a class it is asked once for each character."""
+    general, form = _replacer(pattern, rewrite, everywhere), _ONE_CLASS.fullmatch(pattern)
+    if form is None or b"\\" in rewrite:
+        return mapped(general, x)
+    try:
+        text, replacement = b"\n".join(x.flat).decode(), rewrite.decode()
+    except UnicodeDecodeError:
+        return mapped(general, x)
+    members = "".join(sorted(each for each in set(text) if _is_in_class(pattern, each)))
+    if not members:
+        return x
+    if members.isascii() and everywhere and not rewrite:
+        dropped = members.encode()
+        return mapped(lambda item: item.translate(None, dropped), x)
+    plain = re.compile(f"[{re.escape(members)}]{form[1].decode()}")
+    return mapped(lambda item: plain.sub(replacement, item.decode(), not everywhere).encode(), x)
+
+
 elementwise("RegexFullMatch", "input: string, pattern: string -> output: bool").kernel(
     lambda x, pattern: _matches(x, scalar(pattern, "pattern"))
 )
@@ -95,11 +125,11 @@ def _replace_kernel(
     x: np.ndarray, pattern: np.ndarray, rewrite: np.ndarray, *, replace_global: bool
 ) -> np.ndarray:
     texts = scalar(pattern, "pattern"), scalar(rewrite, "rewrite")
-    return mapped(_replacer(*texts, replace_global), x)
+    return _replaced(x, *texts, replace_global)
 
 
 @static_replace.kernel
 def _static_replace_kernel(
     x: np.ndarray, *, pattern: str, rewrite: str, replace_global: bool
 ) -> np.ndarray:
-    return mapped(_replacer(encoded(pattern), encoded(rewrite), replace_global), x)
+    return _replaced(x, encoded(pattern), encoded(rewrite), replace_global)

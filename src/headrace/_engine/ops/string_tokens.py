@@ -15,9 +15,9 @@ from headrace._engine.core.tensor import Tensor
 from headrace._engine.ops._sparse_rules import parts_shapes, ranks_in_groups
 from headrace._engine.ops._strings import (
     check_scalar,
+    checked_splits,
     encoded,
     row_splits,
-    rows_of,
     scalar,
     strings,
 )
@@ -101,8 +101,8 @@ def _ngrams_kernel(
         raise ValueError(f"ngram_widths must be positive, got {list(ngram_widths)}.")
     join, left, right = encoded(separator).join, [encoded(left_pad)], [encoded(right_pad)]
     rows = []
-    for tokens in rows_of(data, splits):
-        row = []
+    for start, end in itertools.pairwise(checked_splits(data, splits)):
+        tokens, row = data[start:end].tolist(), []
         for width in ngram_widths if data.size else ():
             pad = width - 1 if pad_width < 0 else min(pad_width, width - 1)
             padded = left * pad + tokens + right * pad

@@ -13,7 +13,14 @@ from headrace._engine.core.attrs import Attr
 from headrace._engine.core.registry import define_op
 from headrace._engine.core.tensor import Tensor
 from headrace._engine.ops._scripts import script_of
-from headrace._engine.ops._strings import elementwise, mapped, row_splits, rows_of, shown, strings
+from headrace._engine.ops._strings import (
+    checked_splits,
+    elementwise,
+    mapped,
+    row_splits,
+    shown,
+    strings,
+)
 
 _FAULTS: dict[str, Any] = {
     "errors": Attr("string", "replace", ("strict", "replace", "ignore")),
@@ -22,10 +29,6 @@ _FAULTS: dict[str, Any] = {
 _DECODING: dict[str, Any] = {"input_encoding": str, "replace_control_characters": False, **_FAULTS}
 _OUTPUT = Attr("string", allowed=("UTF-8", "UTF-16-BE", "UTF-32-BE"))
 _SPLITS = Attr("type", dtypes.int64, dtypes.INDICES)
-
-
-def _is_character(point: int) -> bool:
-    return 0 <= point < 0xD800 or 0xE000 <= point <= 0x10FFFF
 
 
 class _Decoder:
@@ -152,13 +155,16 @@ def _encode_kernel(
     values: np.ndarray, splits: np.ndarray, *, output_encoding: str, errors: str,
     replacement_char: int,
 ) -> np.ndarray:  # fmt: skip
-    def character(point: int) -> str:
-        if not _is_character(point) and errors == "strict":
-            raise ValueError(f"{point} is not the code point of a Unicode character.")
-        return chr(point) if _is_character(point) else chr(replacement_char) * (errors == "replace")
-
-    rows = rows_of(values, splits)
-    return strings("".join(map(character, row)).encode(output_encoding) for row in rows)
+    bounds = checked_splits(values, splits)
+    is_faulty = (values < 0) | (values > 0x10FFFF) | (values >> 11 == 0xD800 >> 11)
+    if errors == "strict" and is_faulty.any():
+        raise ValueError(f"{values[is_faulty][0]} is not the code point of a Unicode character.")
+    if errors == "ignore":
+        values, bounds = values[~is_faulty], row_splits(~is_faulty)[splits].tolist()
+    else:
+        values = np.where(is_faulty, replacement_char, values)
+    text = values.astype("<i4").tobytes().decode("utf-32-le")
+    return strings([text[a:b].encode(output_encoding) for a, b in itertools.pairwise(bounds)])
 
 
 elementwise("UnicodeScript", "input: int32 -> output: int32").kernel(
