@@ -80,6 +80,13 @@ def test_steps_conditions_and_threads(tmp_path):
         writer.set_as_default()
 
 
+def test_only_the_first_replica_logs(tmp_path):
+    strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+    with tf.summary.create_file_writer(tmp_path).as_default(step=1):
+        strategy.run(lambda: tf.summary.scalar("a", 2))
+    assert logged(tmp_path) == [(1, "a", "scalars", 2)]
+
+
 def test_new_summaries_in_a_session(tmp_path):
     with tf.Graph().as_default() as graph, v1.Session() as session:
         with tf.summary.create_file_writer(tmp_path).as_default():

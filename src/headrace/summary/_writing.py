@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import os
 import re
-import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -25,13 +24,9 @@ __all__ = [
 WRITES, INITIALIZERS = "_SUMMARY_V2", "_SUMMARY_WRITER_V2"  # The collections of a graph.
 
 
-class _Current(threading.local):
-    writer: Any = None
-    step: Any = None
-    condition: Any = True
-
-
-current = _Current()
+def default_writer() -> Any:
+    """This thread's writer, or None. It is kept in `state`, which replicas inherit."""
+    return getattr(state, "summary_writer", None)
 
 
 class SummaryWriter:
@@ -77,13 +72,14 @@ class _FileWriter(SummaryWriter):
 
     def set_as_default(self, step: Any = None) -> None:
         self._check_open()
-        current.writer = self
-        current.step = current.step if step is None else step
+        vars(state).update(summary_writer=self, summary_step=get_step() if step is None else step)
 
     @contextlib.contextmanager
     def as_default(self, step: Any = None) -> Iterator[SummaryWriter]:
         self._check_open()
-        with override(current, writer=self, **({} if step is None else {"step": step})):
+        with override(
+            state, summary_writer=self, **({} if step is None else {"summary_step": step})
+        ):
             yield self
 
     def init(self) -> Any:
@@ -136,7 +132,7 @@ def create_noop_writer() -> SummaryWriter:
 
 def flush(writer: SummaryWriter | None = None, name: str | None = None) -> Any:
     """Flush a writer, or else the default one."""
-    writer = current.writer if writer is None else writer
+    writer = default_writer() if writer is None else writer
     if not isinstance(writer, SummaryWriter | None):
         raise ValueError(f"Invalid argument to flush(): {writer!r}")
     with op_scope(name, "flush"):
@@ -145,23 +141,27 @@ def flush(writer: SummaryWriter | None = None, name: str | None = None) -> Any:
 
 def get_step() -> Any:
     """The step of this thread's summaries that give none."""
-    return current.step
+    return getattr(state, "summary_step", None)
 
 
 def set_step(step: Any) -> None:
     """Set the step of this thread's summaries that give none. A variable is read each time."""
-    current.step = step
+    vars(state)["summary_step"] = step
 
 
 def record_if(condition: Any) -> contextlib.AbstractContextManager[None]:
     """Write the summaries of a `with` block only if a flag, or a function that gives one, holds."""
-    return override(current, condition=condition)
+    return override(state, summary_condition=condition)
 
 
 def _is_recording() -> Any:
-    if current.writer is None:
+    if default_writer() is None:
         return False
-    return current.condition() if callable(current.condition) else current.condition
+    # Replicas all run the same code, and one copy of its summaries is enough.
+    if state.trace_context and getattr(tf.distribute.get_replica_context(), "index", 0):
+        return False
+    condition = getattr(state, "summary_condition", True)
+    return condition() if callable(condition) else condition
 
 
 def should_record_summaries() -> Any:
@@ -173,7 +173,7 @@ def record(write_at: Callable[[Any, Any], Any], step: Any, name: str | None, def
     """Call `write_at(handle, step)` if summaries are being recorded. Returns whether they are."""
 
     def written() -> Any:
-        at = current.step if step is None else step
+        at = get_step() if step is None else step
         if at is None:
             raise ValueError(
                 "No step set. Pass `step`, or give a default to writer.as_default(step=...) or "
@@ -181,7 +181,7 @@ def record(write_at: Callable[[Any, Any], Any], step: Any, name: str | None, def
             )
         at = convert_to_tensor(at, dtype_hint=dtypes.int64)
         at = tf.cast(at, dtypes.int64) if at.dtype.is_integer else at
-        node = write_at(current.writer._resource_handle, at)
+        node = write_at(default_writer()._resource_handle, at)
         with tf.control_dependencies([] if node is None else [node]):
             return tf.identity(True)
 
@@ -192,7 +192,7 @@ def record(write_at: Callable[[Any, Any], Any], step: Any, name: str | None, def
             result = tf.cond(condition, written, lambda: tf.constant(False), name="summary_cond")
         else:
             result = written() if known else tf.constant(False)
-    if (graph := outermost_graph()) is not None and graph is state.graph and current.writer:
+    if (graph := outermost_graph()) is not None and graph is state.graph and default_writer():
         graph.add_to_collection(WRITES, result)
     return result
 

@@ -179,6 +179,26 @@ CASES = [
     case("DecodeWav", "", s(WAV)),
     case("DecodeWav", "more", s(WAV), desired_channels=3, desired_samples=5),
     case("DecodeWav", "fewer", s(WAV), desired_channels=1, desired_samples=2),
+    case("AudioSpectrogram", "", normal(20, 2), window_size=6, stride=5),
+    case(
+        "AudioSpectrogram", "short", normal(3, 1), window_size=4, stride=1, magnitude_squared=True
+    ),
+    case(
+        "Mfcc",
+        "",
+        normal(1, 2, 65) ** 2,
+        i32(16000),
+        filterbank_channel_count=10,
+        dct_coefficient_count=4,
+    ),
+    case(
+        "Mfcc",
+        "narrow",
+        normal(2, 1, 17) ** 2,
+        i32(8000),
+        lower_frequency_limit=300.0,
+        upper_frequency_limit=3000.0,
+    ),
     case("DecodeWav", "short", s(WAV[:-3])),
     Program(
         "batch",

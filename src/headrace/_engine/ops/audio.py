@@ -1,4 +1,4 @@
-"""WAV files of 16-bit samples."""
+"""WAV files of 16-bit samples, and the features that speech models compute from them."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from headrace._engine.core.registry import define_op
+from headrace._engine.core.shape import TensorShape
 from headrace._engine.core.tensor import Tensor
 from headrace._engine.ops._strings import check_scalar, one_string, scalar
 
@@ -79,3 +80,78 @@ def _decode_kernel(contents: np.ndarray, *, desired_channels: int, desired_sampl
         samples = samples[:desired_samples]
         samples = np.pad(samples, ((0, desired_samples - len(samples)), (0, 0)))
     return samples / np.float32(32768), rate
+
+
+spectrogram = define_op(
+    "AudioSpectrogram",
+    "input: float32 -> spectrogram: float32",
+    window_size=int,
+    stride=int,
+    magnitude_squared=False,
+).no_gradient()
+
+
+@spectrogram.shape
+def _spectrogram_shape(audio: Any, *, window_size: int, stride: int) -> list[Any]:
+    if window_size < 2 or stride < 1:
+        raise ValueError(
+            f"window_size must be 2 or more and stride 1 or more, got {window_size} and {stride}."
+        )
+    samples, channels = TensorShape(audio.shape).with_rank(2).as_list()
+    frames = None if samples is None else max((samples - window_size) // stride + 1, 0)
+    return [channels, frames, (1 << (window_size - 1).bit_length()) // 2 + 1]
+
+
+@spectrogram.kernel
+def _spectrogram_kernel(
+    audio: np.ndarray, *, window_size: int, stride: int, magnitude_squared: bool
+) -> np.ndarray:
+    _, count, bins = _spectrogram_shape(audio, window_size=window_size, stride=stride)
+    frames = audio.T[:, np.arange(count)[:, None] * stride + np.arange(window_size)]
+    magnitudes = np.abs(np.fft.rfft(frames * np.hanning(window_size + 1)[:-1], 2 * (bins - 1)))
+    return np.square(magnitudes) if magnitude_squared else magnitudes
+
+
+mfcc = define_op(
+    "Mfcc",
+    "spectrogram: float32, sample_rate: int32 -> output: float32",
+    upper_frequency_limit=4000.0,
+    lower_frequency_limit=20.0,
+    filterbank_channel_count=40,
+    dct_coefficient_count=13,
+).no_gradient()
+
+
+@mfcc.shape
+def _mfcc_shape(powers: Tensor, rate: Tensor, *, dct_coefficient_count: int) -> TensorShape:
+    return powers.shape.with_rank(3)[:2].concatenate([dct_coefficient_count])
+
+
+def _mel_filters(bins: int, rate: int, low: float, high: float, count: int) -> np.ndarray:
+    """[bins, count] weights: triangles that are evenly spaced on the mel scale."""
+    spacing, numbers = rate / 2 / (bins - 1), np.arange(bins)
+    lowest, highest = np.log1p(low / 700), np.log1p(high / 700)
+    places = (np.log1p(numbers * spacing / 700) - lowest) / (highest - lowest) * (count + 1)
+    weights = np.maximum(1 - np.abs(places[:, None] - np.arange(1, count + 1)), 0)
+    return weights * (numbers >= int(1.5 + low / spacing))[:, None]
+
+
+@mfcc.kernel
+def _mfcc_kernel(
+    powers: np.ndarray, rate: np.ndarray, *, upper_frequency_limit: float,
+    lower_frequency_limit: float, filterbank_channel_count: int, dct_coefficient_count: int,
+) -> np.ndarray:  # fmt: skip
+    limits, count = (lower_frequency_limit, upper_frequency_limit), filterbank_channel_count
+    if powers.ndim != 3 or powers.shape[2] < 2 or scalar(rate, "sample_rate") < 1:
+        raise ValueError(
+            f"expected 2 or more bins and a positive rate, got {powers.shape}, {rate}."
+        )
+    if not 0 <= limits[0] < limits[1] or not 0 < dct_coefficient_count <= count:
+        raise ValueError(
+            "the limits must rise from 0, and there must be a channel per coefficient."
+        )
+    energies = np.sqrt(powers, dtype=float) @ _mel_filters(
+        powers.shape[2], int(rate), *limits, count
+    )
+    angles = np.outer(np.arange(count) + 0.5, np.arange(dct_coefficient_count)) * np.pi / count
+    return np.log(np.maximum(energies, 1e-12)) @ np.cos(angles) * np.sqrt(2 / count)

@@ -140,7 +140,7 @@ def initialize(graph: Any = None, session: Any = None) -> None:
     """Open the files of the graph's `tf.summary` writers in a Session, and log `graph` if given."""
     if tf.executing_eagerly():
         return
-    session, writer = session or tf.compat.v1.get_default_session(), _writing.current.writer
+    session, writer = session or tf.compat.v1.get_default_session(), _writing.default_writer()
     if writer is None:
         raise RuntimeError("No default summary writer was found.")
     if session is None:
