@@ -1,0 +1,2 @@
+from ._older import *
+from headrace.image import *  # type: ignore[assignment]
