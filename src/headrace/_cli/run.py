@@ -17,7 +17,7 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         "headrace run",
         usage="%(prog)s [--tf1] (SCRIPT | -m MODULE) [ARGS ...]",
-        description="Run a program, and its child processes, with `import tensorflow` giving headrace.",
+        description="Run a program and its child processes with `tensorflow` meaning headrace.",
         allow_abbrev=False,
     )
     parser.add_argument(

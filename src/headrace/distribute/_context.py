@@ -45,7 +45,7 @@ class ReplicaContext:
         return (self.strategy.extended.worker_devices[self.index],)
 
     def merge_call(self, merge_fn: Callable[..., Any], args: Any = (), kwargs: Any = None) -> Any:
-        """Wait for all replicas, and call `merge_fn(strategy, ...)` once with all their arguments."""
+        """Wait for all replicas, and call `merge_fn(strategy, ...)` once for them all."""
         with override(current, replica=None, is_merging=True):
             return merge_fn(self.strategy, *args, **(kwargs or {}))
 

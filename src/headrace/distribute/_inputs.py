@@ -24,7 +24,7 @@ class InputContext:
         size, rest = divmod(global_batch_size, self.num_replicas_in_sync)
         if rest:
             raise ValueError(
-                f"{global_batch_size} rows cannot be split among {self.num_replicas_in_sync} replicas."
+                f"{global_batch_size} rows do not split among {self.num_replicas_in_sync} replicas."
             )
         return size
 

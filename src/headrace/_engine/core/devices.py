@@ -10,7 +10,7 @@ _DEVICE = re.compile(r"(?:device:(\w+)|(cpu|gpu|tpu))(?::(\d+|\*))?", re.IGNOREC
 
 
 class DeviceSpec:
-    """A device name such as `/job:worker/replica:0/task:1/device:GPU:0`, whose parts may be None."""
+    """A device name such as `/job:worker/replica:0/task:1/device:GPU:0`. Any part may be None."""
 
     def __init__(
         self,

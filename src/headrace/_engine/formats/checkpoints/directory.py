@@ -107,7 +107,7 @@ def checkpoints_iterator(
     timeout: float | None = None,
     timeout_fn: Callable[[], bool] | None = None,
 ) -> Iterator[str]:
-    """Yield each new latest checkpoint of a folder. Ends at a timeout, unless `timeout_fn` says no."""
+    """Yield each new checkpoint of a folder, until a timeout that `timeout_fn` agrees to."""
     last, since = None, time.monotonic()
     while True:
         latest = latest_checkpoint(checkpoint_dir)

@@ -1,4 +1,4 @@
-"""Object-based checkpoints: values are stored by their path from a root, beside the graph itself."""
+"""Object-based checkpoints: values are stored by their path from a root, beside the graph."""
 
 from __future__ import annotations
 
@@ -103,7 +103,7 @@ class Restoration:
         )
 
     def restore(self, root: Any, index: int = 0, parent: Any = None, name: str = "") -> None:
-        """Restore `root` and all below it from the stored node `index`. A failure changes nothing."""
+        """Restore `root` and all below it from the stored node `index`, or else nothing."""
         if self.nodes is None:
             self._assign(list(self._by_name(root)))
             return
@@ -190,7 +190,7 @@ class Restoration:
                 raise ValueError(
                     f"Received incompatible tensor with shape {value.shape} and dtype "
                     f"{value.dtype.name} from {self.reader.prefix} when attempting to restore "
-                    f"{keys[VARIABLE_VALUE]}, which has shape {node.shape} and dtype {node.dtype!r}."
+                    f"{keys[VARIABLE_VALUE]}, of shape {node.shape} and dtype {node.dtype!r}."
                 )
             loaded.append(tensors)
         with init_scope():

@@ -237,8 +237,10 @@ class Saver:
             "clear_extraneous_savers",
         )
         kwargs |= dict(zip(names, args, strict=False))
-        export = tf.compat.v1.train.export_meta_graph
-        return export(filename, saver_def=self.saver_def, graph=get_default_graph(), **kwargs)
+        train: Any = tf.compat.v1.train  # Its meta graph module imports this one.
+        return train.export_meta_graph(
+            filename, saver_def=self.saver_def, graph=get_default_graph(), **kwargs
+        )
 
     def restore(self, sess: Any, save_path: Any) -> None:
         """Load a checkpoint's values. If that fails, no variable is changed."""
@@ -297,7 +299,7 @@ def _check_restorable(target: Any, prefix: str) -> None:
         ):
             raise tf.errors.InvalidArgumentError.of(
                 f"Restoring from checkpoint failed: {key} in {prefix} is {reader.dtypes[key].name} "
-                f"of shape {reader.shapes[key]}, but the variable is {value.dtype.name} of shape {shape}."
+                f"of shape {reader.shapes[key]}, but must be {value.dtype.name} of shape {shape}."
             )
 
 
