@@ -8,6 +8,7 @@ from headrace._engine.core import dtypes
 from headrace._engine.core.lookup import raw
 from headrace._engine.core.tensor import Tensor
 from headrace._engine.ops.complex_numbers import make_complex
+from headrace._engine.ragged.overloads import per_pair
 from headrace.linalg._products import einsum, matmul, tensordot
 from headrace.math._arithmetic import (
     add,
@@ -82,6 +83,7 @@ __all__ = [
 ]  # fmt: skip
 
 
+@per_pair
 def complex(real: Any, imag: Any, name: str | None = None) -> Tensor:
     """Complex numbers from their float32 or float64 parts."""
     real, imag = as_pair(real, imag)
@@ -91,16 +93,19 @@ def complex(real: Any, imag: Any, name: str | None = None) -> Tensor:
     return make_complex(real, imag, name)
 
 
+@per_pair
 def realdiv(x: Any, y: Any, name: str | None = None) -> Tensor:
     """`x / y` for floats."""
     return raw.RealDiv(x, y, name=name)
 
 
+@per_pair
 def truncatediv(x: Any, y: Any, name: str | None = None) -> Tensor:
     """`x / y`, rounded towards zero."""
     return raw.TruncateDiv(x, y, name=name)
 
 
+@per_pair
 def truncatemod(x: Any, y: Any, name: str | None = None) -> Tensor:
     """The remainder of a division that rounds towards zero. It has the sign of `x`."""
     return raw.TruncateMod(x, y, name=name)

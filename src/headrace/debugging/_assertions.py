@@ -15,6 +15,7 @@ from headrace._engine.core.shape import TensorShape
 from headrace._engine.core.state import eager_mode
 from headrace._engine.core.static import static_value
 from headrace._engine.core.tensor import Tensor
+from headrace._engine.ragged.overloads import per_element, per_pair
 
 __all__ = [
     "Assert", "assert_all_finite", "assert_equal", "assert_greater", "assert_greater_equal",
@@ -99,6 +100,7 @@ assert_non_negative = _against_zero("assert_non_negative", "GreaterEqual")
 assert_non_positive = _against_zero("assert_non_positive", "LessEqual")
 
 
+@per_pair
 def assert_none_equal(
     x: Any, y: Any, summarize: Any = None, message: Any = None, name: Any = None
 ) -> Any:
@@ -106,6 +108,7 @@ def assert_none_equal(
     return check_pair("NotEqual", x, y, message, summarize, name or "assert_none_equal")
 
 
+@per_pair
 def assert_near(
     x: Any,
     y: Any,
@@ -209,6 +212,7 @@ def assert_scalar(tensor: Any, message: Any = None, name: Any = None) -> None:
         raise ValueError(f"{message or ''} Expected scalar shape, saw shape: {shape}.".lstrip())
 
 
+@per_element
 def assert_type(tensor: Any, tf_type: Any, message: Any = None, name: Any = None) -> None:
     """Raise TypeError unless the tensor has this dtype."""
     dtype = (tensor if is_tensor(tensor) else convert_to_tensor(tensor)).dtype
@@ -249,6 +253,7 @@ def is_numeric_tensor(tensor: Any) -> bool:
     return isinstance(tensor, Tensor) and tensor.dtype.is_numeric
 
 
+@per_element
 def check_numerics(tensor: Any, message: str, name: Any = None) -> Tensor:
     """The same values, after failing with InvalidArgumentError if one is NaN or infinite."""
     return raw.CheckNumerics(tensor, message=message, name=name)

@@ -18,6 +18,7 @@ from headrace._engine.core.tensor import Tensor
 from headrace._engine.ops import einsum as _einsum
 from headrace._engine.ops._numeric import size_along, transposed
 from headrace._engine.ops._rules import conjugate as _conjugate, normalize_axis
+from headrace._engine.ragged.overloads import accepts_ragged
 from headrace.math._arithmetic import as_pair
 
 __all__ = ["adjoint", "cross", "einsum", "matmul", "matrix_transpose", "matvec", "tensordot"]
@@ -26,6 +27,7 @@ __all__ = ["adjoint", "cross", "einsum", "matmul", "matrix_transpose", "matvec",
 _GUESSED_SIZE = 32  # For an unknown size, when choosing the order of contractions.
 
 
+@accepts_ragged("products.matmul")
 def matmul(
     a: Any,
     b: Any,

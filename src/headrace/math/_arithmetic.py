@@ -11,6 +11,7 @@ from headrace._engine.core.lookup import raw
 from headrace._engine.core.shape import TensorShape
 from headrace._engine.core.sparse_tensor import SparseTensor
 from headrace._engine.core.tensor import Tensor
+from headrace._engine.ragged.overloads import accepts_ragged, per_element, per_pair
 
 __all__ = [
     "accumulate_n", "add", "add_n", "divide", "divide_no_nan", "equal", "floordiv", "floormod",
@@ -26,6 +27,7 @@ def as_pair(x: Any, y: Any) -> tuple[Tensor, Tensor]:
     return x, convert_to_tensor(y, dtype_hint=x.dtype, name="y")
 
 
+@per_pair
 def add(x: Any, y: Any, name: str | None = None) -> Tensor:
     """`x + y`, which joins strings."""
     if not isinstance(x, Tensor):
@@ -33,6 +35,7 @@ def add(x: Any, y: Any, name: str | None = None) -> Tensor:
     return operators.add(x, y, x.dtype, name or "Add")
 
 
+@per_pair
 def truediv(x: Any, y: Any, name: str | None = None) -> Tensor:
     """`x / y`, which gives floats for integers."""
     if not isinstance(x, Tensor):
@@ -45,16 +48,19 @@ def divide(x: Any, y: Any, name: str | None = None) -> Tensor:
     return truediv(x, y, name)
 
 
+@per_pair
 def subtract(x: Any, y: Any, name: str | None = None) -> Tensor:
     """`x - y`."""
     return raw.Sub(x, y, name=name)
 
 
+@per_pair
 def multiply(x: Any, y: Any, name: str | None = None) -> Tensor:
     """`x * y`."""
     return raw.Mul(x, y, name=name)
 
 
+@per_element
 def negative(x: Any, name: str | None = None) -> Any:
     """`-x`."""
     if isinstance(x, SparseTensor):
@@ -62,21 +68,25 @@ def negative(x: Any, name: str | None = None) -> Any:
     return raw.Neg(x, name=name)
 
 
+@per_pair
 def pow(x: Any, y: Any, name: str | None = None) -> Tensor:
     """`x` to the power `y`."""
     return raw.Pow(x, y, name=name)
 
 
+@per_pair
 def floordiv(x: Any, y: Any, name: str | None = None) -> Tensor:
     """`x / y`, rounded down."""
     return raw.FloorDiv(x, y, name=name or "floordiv")
 
 
+@per_pair
 def floormod(x: Any, y: Any, name: str | None = None) -> Tensor:
     """The remainder of a division that rounds down. It has the sign of `y`."""
     return raw.FloorMod(x, y, name=name)
 
 
+@per_pair
 def divide_no_nan(x: Any, y: Any, name: str | None = None) -> Tensor:
     """`x / y`, or 0 where `y` is 0. It gives floats for integers."""
     x, y = as_pair(x, y)
@@ -86,66 +96,79 @@ def divide_no_nan(x: Any, y: Any, name: str | None = None) -> Tensor:
     return raw.DivNoNan(x, y, name=name or "div_no_nan")
 
 
+@per_pair
 def multiply_no_nan(x: Any, y: Any, name: str | None = None) -> Tensor:
     """`x * y`, or 0 where `y` is 0, even if `x` is not finite."""
     return raw.MulNoNan(x, y, name=name or "multiply_no_nan")
 
 
+@per_pair
 def maximum(x: Any, y: Any, name: str | None = None) -> Tensor:
     """The larger of each pair of elements."""
     return raw.Maximum(x, y, name=name)
 
 
+@per_pair
 def minimum(x: Any, y: Any, name: str | None = None) -> Tensor:
     """The smaller of each pair of elements."""
     return raw.Minimum(x, y, name=name)
 
 
+@per_pair
 def squared_difference(x: Any, y: Any, name: str | None = None) -> Tensor:
     """The squared magnitude of `x - y`."""
     return raw.SquaredDifference(x, y, name=name)
 
 
+@per_pair
 def equal(x: Any, y: Any, name: str | None = None) -> Tensor:
     """`x == y`."""
     return raw.Equal(x, y, name=name)
 
 
+@per_pair
 def not_equal(x: Any, y: Any, name: str | None = None) -> Tensor:
     """`x != y`."""
     return raw.NotEqual(x, y, name=name)
 
 
+@per_pair
 def less(x: Any, y: Any, name: str | None = None) -> Tensor:
     """`x < y`."""
     return raw.Less(x, y, name=name)
 
 
+@per_pair
 def less_equal(x: Any, y: Any, name: str | None = None) -> Tensor:
     """`x <= y`."""
     return raw.LessEqual(x, y, name=name)
 
 
+@per_pair
 def greater(x: Any, y: Any, name: str | None = None) -> Tensor:
     """`x > y`."""
     return raw.Greater(x, y, name=name)
 
 
+@per_pair
 def greater_equal(x: Any, y: Any, name: str | None = None) -> Tensor:
     """`x >= y`."""
     return raw.GreaterEqual(x, y, name=name)
 
 
+@per_pair
 def logical_and(x: Any, y: Any, name: str | None = None) -> Tensor:
     """Whether both are true."""
     return raw.LogicalAnd(x, y, name=name)
 
 
+@per_pair
 def logical_or(x: Any, y: Any, name: str | None = None) -> Tensor:
     """Whether either is true."""
     return raw.LogicalOr(x, y, name=name)
 
 
+@per_element
 def logical_not(x: Any, name: str | None = None) -> Tensor:
     """Whether `x` is false."""
     return raw.LogicalNot(x, name=name)
@@ -154,11 +177,13 @@ def logical_not(x: Any, name: str | None = None) -> Tensor:
 mod = floormod
 
 
+@per_pair
 def logical_xor(x: Any, y: Any, name: str = "LogicalXor") -> Tensor:
     """Whether exactly one of the two is true."""
     return raw.NotEqual(x, y, T=dtypes.bool, name=name)
 
 
+@accepts_ragged("elementwise.of_list")
 def add_n(inputs: Any, name: str | None = None) -> Tensor:
     """The sum of a list of tensors or IndexedSlices of one shape."""
     items = list(inputs) if hasattr(inputs, "__iter__") else []
@@ -180,6 +205,7 @@ def accumulate_n(
     return total
 
 
+@per_pair
 def scalar_mul(scalar: Any, x: Any, name: str | None = None) -> Any:
     """A tensor or an IndexedSlices times a scalar."""
     scalar = convert_to_tensor(scalar, find_dtype(x), name="scalar")

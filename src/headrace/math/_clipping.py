@@ -11,6 +11,7 @@ from headrace._engine.core.lookup import raw
 from headrace._engine.core.scopes import op_scope
 from headrace._engine.core.tensor import Tensor
 from headrace._engine.ops._numeric import cast
+from headrace._engine.ragged.overloads import per_element
 from headrace.math._reductions import reduce_sum
 
 __all__ = ["clip_by_global_norm", "clip_by_norm", "clip_by_value", "global_norm"]
@@ -32,6 +33,7 @@ def _as_list(t_list: Any) -> list[Any]:
     return list(t_list)
 
 
+@per_element
 def clip_by_value(t: Any, clip_value_min: Any, clip_value_max: Any, name: str | None = None) -> Any:
     """Move each element into a range. The limits may broadcast to `t`, but not enlarge it."""
     with op_scope(name, "clip_by_value") as name:

@@ -14,11 +14,13 @@ from headrace._engine.ops._numeric import cast
 from headrace._engine.ops._rules import (
     shape_of,
 )
+from headrace._engine.ragged.overloads import accepts_ragged
 from headrace.math._reductions import reduce_max
 
 __all__ = ["bincount", "confusion_matrix", "histogram_fixed_width", "histogram_fixed_width_bins"]
 
 
+@accepts_ragged("reductions.bincount")
 def bincount(
     arr: Any,
     weights: Any = None,

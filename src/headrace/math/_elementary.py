@@ -11,6 +11,7 @@ from headrace._engine.core.scopes import op_scope
 from headrace._engine.core.sparse_tensor import SparseTensor
 from headrace._engine.core.tensor import Tensor
 from headrace._engine.ops._rules import zeros_like
+from headrace._engine.ragged.overloads import per_element, per_pair
 
 __all__ = [
     "abs", "acos", "acosh", "angle", "asin", "asinh", "atan", "atan2", "atanh", "ceil", "conj",
@@ -21,6 +22,7 @@ __all__ = [
 ]  # fmt: skip
 
 
+@per_element
 def abs(x: Any, name: str | None = None) -> Any:
     """The absolute value, which is real for complex numbers."""
     if isinstance(x, SparseTensor):
@@ -31,6 +33,7 @@ def abs(x: Any, name: str | None = None) -> Any:
     return raw.Abs(x, name=name)
 
 
+@per_element
 def square(x: Any, name: str | None = None) -> Any:
     """`x * x`."""
     if isinstance(x, SparseTensor):
@@ -38,6 +41,7 @@ def square(x: Any, name: str | None = None) -> Any:
     return raw.Square(x, name=name)
 
 
+@per_element
 def sqrt(x: Any, name: str | None = None) -> Any:
     """The square root."""
     if isinstance(x, SparseTensor):
@@ -45,16 +49,19 @@ def sqrt(x: Any, name: str | None = None) -> Any:
     return raw.Sqrt(x, name=name)
 
 
+@per_element
 def rsqrt(x: Any, name: str | None = None) -> Tensor:
     """`1 / sqrt(x)`."""
     return raw.Rsqrt(x, name=name)
 
 
+@per_element
 def reciprocal(x: Any, name: str | None = None) -> Tensor:
     """`1 / x`."""
     return raw.Reciprocal(x, name=name)
 
 
+@per_element
 def sign(x: Any, name: str | None = None) -> Any:
     """-1, 0 or 1 by the sign, or `x / abs(x)` for a complex number."""
     if isinstance(x, SparseTensor):
@@ -62,41 +69,49 @@ def sign(x: Any, name: str | None = None) -> Any:
     return raw.Sign(x, name=name)
 
 
+@per_element
 def exp(x: Any, name: str | None = None) -> Tensor:
     """e to the power `x`."""
     return raw.Exp(x, name=name)
 
 
+@per_element
 def expm1(x: Any, name: str | None = None) -> Tensor:
     """`exp(x) - 1`, accurate near 0."""
     return raw.Expm1(x, name=name)
 
 
+@per_element
 def log(x: Any, name: str | None = None) -> Tensor:
     """The natural logarithm."""
     return raw.Log(x, name=name)
 
 
+@per_element
 def log1p(x: Any, name: str | None = None) -> Tensor:
     """`log(1 + x)`, accurate near 0."""
     return raw.Log1p(x, name=name)
 
 
+@per_element
 def sigmoid(x: Any, name: str | None = None) -> Tensor:
     """`1 / (1 + exp(-x))`."""
     return raw.Sigmoid(x, name=name)
 
 
+@per_element
 def softplus(features: Any, name: str | None = None) -> Tensor:
     """`log(1 + exp(features))`."""
     return raw.Softplus(features, name=name)
 
 
+@per_element
 def softsign(features: Any, name: str | None = None) -> Tensor:
     """`features / (1 + abs(features))`."""
     return raw.Softsign(features, name=name)
 
 
+@per_element
 def erf(x: Any, name: str | None = None) -> Any:
     """The error function."""
     if isinstance(x, SparseTensor):
@@ -104,61 +119,73 @@ def erf(x: Any, name: str | None = None) -> Any:
     return raw.Erf(x, name=name)
 
 
+@per_element
 def erfc(x: Any, name: str | None = None) -> Tensor:
     """`1 - erf(x)`, accurate for large `x`."""
     return raw.Erfc(x, name=name)
 
 
+@per_element
 def lgamma(x: Any, name: str | None = None) -> Tensor:
     """The logarithm of the absolute value of the gamma function."""
     return raw.Lgamma(x, name=name)
 
 
+@per_element
 def sin(x: Any, name: str | None = None) -> Tensor:
     """The sine."""
     return raw.Sin(x, name=name)
 
 
+@per_element
 def cos(x: Any, name: str | None = None) -> Tensor:
     """The cosine."""
     return raw.Cos(x, name=name)
 
 
+@per_element
 def tan(x: Any, name: str | None = None) -> Tensor:
     """The tangent."""
     return raw.Tan(x, name=name)
 
 
+@per_element
 def asin(x: Any, name: str | None = None) -> Tensor:
     """The inverse sine."""
     return raw.Asin(x, name=name)
 
 
+@per_element
 def acos(x: Any, name: str | None = None) -> Tensor:
     """The inverse cosine."""
     return raw.Acos(x, name=name)
 
 
+@per_element
 def atan(x: Any, name: str | None = None) -> Tensor:
     """The inverse tangent."""
     return raw.Atan(x, name=name)
 
 
+@per_pair
 def atan2(y: Any, x: Any, name: str | None = None) -> Tensor:
     """The angle of the point `(x, y)`, between -pi and pi."""
     return raw.Atan2(y, x, name=name)
 
 
+@per_element
 def sinh(x: Any, name: str | None = None) -> Tensor:
     """The hyperbolic sine."""
     return raw.Sinh(x, name=name)
 
 
+@per_element
 def cosh(x: Any, name: str | None = None) -> Tensor:
     """The hyperbolic cosine."""
     return raw.Cosh(x, name=name)
 
 
+@per_element
 def tanh(x: Any, name: str | None = None) -> Any:
     """The hyperbolic tangent."""
     if isinstance(x, SparseTensor):
@@ -166,81 +193,97 @@ def tanh(x: Any, name: str | None = None) -> Any:
     return raw.Tanh(x, name=name)
 
 
+@per_element
 def asinh(x: Any, name: str | None = None) -> Tensor:
     """The inverse hyperbolic sine."""
     return raw.Asinh(x, name=name)
 
 
+@per_element
 def acosh(x: Any, name: str | None = None) -> Tensor:
     """The inverse hyperbolic cosine."""
     return raw.Acosh(x, name=name)
 
 
+@per_element
 def atanh(x: Any, name: str | None = None) -> Tensor:
     """The inverse hyperbolic tangent."""
     return raw.Atanh(x, name=name)
 
 
+@per_element
 def floor(x: Any, name: str | None = None) -> Tensor:
     """The largest whole number that is not above `x`."""
     return raw.Floor(x, name=name)
 
 
+@per_element
 def ceil(x: Any, name: str | None = None) -> Tensor:
     """The smallest whole number that is not below `x`."""
     return raw.Ceil(x, name=name)
 
 
+@per_element
 def rint(x: Any, name: str | None = None) -> Tensor:
     """The nearest whole number to a float. Halves go to the even one."""
     return raw.Rint(x, name=name)
 
 
+@per_element
 def round(x: Any, name: str | None = None) -> Tensor:
     """The nearest whole number. Halves go to the even one."""
     return raw.Round(x, name=name)
 
 
+@per_element
 def is_nan(x: Any, name: str | None = None) -> Tensor:
     """Whether `x` is NaN."""
     return raw.IsNan(x, name=name)
 
 
+@per_element
 def is_inf(x: Any, name: str | None = None) -> Tensor:
     """Whether `x` is infinite."""
     return raw.IsInf(x, name=name)
 
 
+@per_element
 def is_finite(x: Any, name: str | None = None) -> Tensor:
     """Whether `x` is neither infinite nor NaN."""
     return raw.IsFinite(x, name=name)
 
 
+@per_pair
 def nextafter(x1: Any, x2: Any, name: str | None = None) -> Tensor:
     """The next float after `x1` in the direction of `x2`."""
     return raw.NextAfter(x1, x2, name=name)
 
 
+@per_pair
 def xlogy(x: Any, y: Any, name: str | None = None) -> Tensor:
     """`x * log(y)`, or 0 where `x` is 0."""
     return raw.Xlogy(x, y, name=name)
 
 
+@per_pair
 def xlog1py(x: Any, y: Any, name: str | None = None) -> Tensor:
     """`x * log1p(y)`, or 0 where `x` is 0."""
     return raw.Xlog1py(x, y, name=name)
 
 
+@per_pair
 def xdivy(x: Any, y: Any, name: str | None = None) -> Tensor:
     """`x / y`, or 0 where `x` is 0."""
     return raw.Xdivy(x, y, name=name)
 
 
+@per_element
 def reciprocal_no_nan(x: Any, name: str | None = None) -> Tensor:
     """`1 / x`, or 0 where `x` is 0."""
     return raw.DivNoNan(1, convert_to_tensor(x), name=name or "reciprocal_no_nan")
 
 
+@per_element
 def log_sigmoid(x: Any, name: str | None = None) -> Tensor:
     """`log(sigmoid(x))`, accurate for very negative `x`."""
     with op_scope(name, "LogSigmoid") as name:
@@ -259,6 +302,7 @@ def polyval(coeffs: Any, x: Any, name: str | None = None) -> Tensor:
         return total
 
 
+@per_element
 def conj(x: Any, name: str | None = None) -> Tensor:
     """The complex conjugate. Real values pass."""
     x = convert_to_tensor(x, name="x")
@@ -267,18 +311,21 @@ def conj(x: Any, name: str | None = None) -> Tensor:
     return raw.Conj(x, name=name) if x.dtype.is_complex else x
 
 
+@per_element
 def real(input: Any, name: str | None = None) -> Tensor:
     """The real part."""
     x = convert_to_tensor(input, name="input")
     return raw.Real(x, Tout=x.dtype.real_dtype, name=name) if x.dtype.is_complex else conj(x)
 
 
+@per_element
 def imag(input: Any, name: str | None = None) -> Tensor:
     """The imaginary part, which is 0 for real values."""
     x = convert_to_tensor(input, name="input")
     return raw.Imag(x, Tout=x.dtype.real_dtype, name=name) if x.dtype.is_complex else zeros_like(x)
 
 
+@per_element
 def angle(input: Any, name: str | None = None) -> Tensor:
     """The argument of a complex number: 0 or pi for a real one."""
     x = convert_to_tensor(input, name="input")

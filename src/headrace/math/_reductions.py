@@ -14,6 +14,7 @@ from headrace._engine.core.registry import OpDef
 from headrace._engine.core.scopes import op_scope
 from headrace._engine.core.tensor import Tensor
 from headrace._engine.ops._numeric import cast, masked
+from headrace._engine.ragged.overloads import accepts_ragged
 
 __all__ = [
     "argmax", "argmin", "count_nonzero", "cumprod", "cumsum", "cumulative_logsumexp",
@@ -41,6 +42,7 @@ def _reduce(op: OpDef, x: Any, axis: Any, keepdims: Any, name: str | None) -> Te
     return result
 
 
+@accepts_ragged("reductions.reduce_sum")
 def reduce_sum(
     input_tensor: Any, axis: Any = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
@@ -48,6 +50,7 @@ def reduce_sum(
     return _reduce(raw.Sum, input_tensor, axis, keepdims, name)
 
 
+@accepts_ragged("reductions.reduce_mean")
 def reduce_mean(
     input_tensor: Any, axis: Any = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
@@ -55,6 +58,7 @@ def reduce_mean(
     return _reduce(raw.Mean, input_tensor, axis, keepdims, name)
 
 
+@accepts_ragged("reductions.reduce_max")
 def reduce_max(
     input_tensor: Any, axis: Any = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
@@ -62,6 +66,7 @@ def reduce_max(
     return _reduce(raw.Max, input_tensor, axis, keepdims, name)
 
 
+@accepts_ragged("reductions.reduce_min")
 def reduce_min(
     input_tensor: Any, axis: Any = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
@@ -69,6 +74,7 @@ def reduce_min(
     return _reduce(raw.Min, input_tensor, axis, keepdims, name)
 
 
+@accepts_ragged("reductions.reduce_prod")
 def reduce_prod(
     input_tensor: Any, axis: Any = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
@@ -76,6 +82,7 @@ def reduce_prod(
     return _reduce(raw.Prod, input_tensor, axis, keepdims, name)
 
 
+@accepts_ragged("reductions.reduce_all")
 def reduce_all(
     input_tensor: Any, axis: Any = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
@@ -83,6 +90,7 @@ def reduce_all(
     return _reduce(raw.All, input_tensor, axis, keepdims, name)
 
 
+@accepts_ragged("reductions.reduce_any")
 def reduce_any(
     input_tensor: Any, axis: Any = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
@@ -109,6 +117,7 @@ def reduce_logsumexp(
         return raw.AddV2(total, shift if keepdims else reduce_sum(shift, axis), name=name)
 
 
+@accepts_ragged("reductions.reduce_variance")
 def reduce_variance(
     input_tensor: Any, axis: Any = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
@@ -123,6 +132,7 @@ def reduce_variance(
         return reduce_mean(squares, axis, keepdims, name)
 
 
+@accepts_ragged("reductions.reduce_std")
 def reduce_std(
     input_tensor: Any, axis: Any = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
@@ -168,6 +178,7 @@ def argmin(
     return raw.ArgMin(input, 0 if axis is None else axis, output_type=output_type, name=name)
 
 
+@accepts_ragged("reductions.cumsum")
 def cumsum(
     x: Any, axis: Any = 0, exclusive: bool = False, reverse: bool = False, name: str | None = None
 ) -> Tensor:

@@ -10,6 +10,7 @@ from headrace._engine.core.scopes import op_scope
 from headrace._engine.core.tensor import Tensor
 from headrace._engine.ops._numeric import cast
 from headrace._engine.ops.segments import per_row
+from headrace._engine.ragged.overloads import accepts_ragged
 
 __all__ = [
     "segment_max", "segment_mean", "segment_min", "segment_prod", "segment_sum",
@@ -43,6 +44,7 @@ def segment_prod(data: Any, segment_ids: Any, name: str | None = None) -> Tensor
     return raw.SegmentProd(data, segment_ids, name=name)
 
 
+@accepts_ragged("reductions.segments")
 def unsorted_segment_sum(
     data: Any, segment_ids: Any, num_segments: Any, name: str | None = None
 ) -> Tensor:
@@ -50,6 +52,7 @@ def unsorted_segment_sum(
     return raw.UnsortedSegmentSum(data, segment_ids, num_segments, name=name)
 
 
+@accepts_ragged("reductions.segments")
 def unsorted_segment_max(
     data: Any, segment_ids: Any, num_segments: Any, name: str | None = None
 ) -> Tensor:
@@ -57,6 +60,7 @@ def unsorted_segment_max(
     return raw.UnsortedSegmentMax(data, segment_ids, num_segments, name=name)
 
 
+@accepts_ragged("reductions.segments")
 def unsorted_segment_min(
     data: Any, segment_ids: Any, num_segments: Any, name: str | None = None
 ) -> Tensor:
@@ -64,6 +68,7 @@ def unsorted_segment_min(
     return raw.UnsortedSegmentMin(data, segment_ids, num_segments, name=name)
 
 
+@accepts_ragged("reductions.segments")
 def unsorted_segment_prod(
     data: Any, segment_ids: Any, num_segments: Any, name: str | None = None
 ) -> Tensor:
@@ -78,6 +83,7 @@ def _sums_and_sizes(data: Any, segment_ids: Any, num_segments: Any) -> tuple[Ten
     return sums, per_row(cast(raw.Maximum(sizes, 1), sums.dtype), sums)
 
 
+@accepts_ragged("reductions.segments")
 def unsorted_segment_mean(
     data: Any, segment_ids: Any, num_segments: Any, name: str | None = None
 ) -> Tensor:
@@ -87,6 +93,7 @@ def unsorted_segment_mean(
         return sums / sizes
 
 
+@accepts_ragged("reductions.segments")
 def unsorted_segment_sqrt_n(
     data: Any, segment_ids: Any, num_segments: Any, name: str | None = None
 ) -> Tensor:

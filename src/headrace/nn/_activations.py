@@ -11,6 +11,7 @@ from headrace._engine.core.lookup import raw
 from headrace._engine.core.registry import OpDef
 from headrace._engine.core.scopes import op_scope
 from headrace._engine.core.tensor import Tensor
+from headrace._engine.ragged.overloads import accepts_ragged, per_element
 from headrace.nn._arguments import is_last_axis, move_axis_last
 
 __all__ = [
@@ -19,16 +20,19 @@ __all__ = [
 ]  # fmt: skip
 
 
+@per_element
 def relu(features: Any, name: str | None = None) -> Tensor:
     """max(features, 0)."""
     return raw.Relu(features, name=name)
 
 
+@per_element
 def relu6(features: Any, name: str | None = None) -> Tensor:
     """The features, clipped to the range from 0 to 6."""
     return raw.Relu6(features, name=name)
 
 
+@per_element
 def leaky_relu(features: Any, alpha: Any = 0.2, name: str | None = None) -> Tensor:
     """The features, with the negative ones multiplied by `alpha`."""
     features = convert_to_tensor(features)
@@ -39,36 +43,43 @@ def leaky_relu(features: Any, alpha: Any = 0.2, name: str | None = None) -> Tens
     return raw.LeakyRelu(features, alpha=alpha, name=name)
 
 
+@per_element
 def elu(features: Any, name: str | None = None) -> Tensor:
     """The features, with exp(x) - 1 in place of a negative x."""
     return raw.Elu(features, name=name)
 
 
+@per_element
 def selu(features: Any, name: str | None = None) -> Tensor:
     """A scaled `elu` that keeps the mean at 0 and the variance at 1."""
     return raw.Selu(features, name=name)
 
 
+@per_element
 def softplus(features: Any, name: str | None = None) -> Tensor:
     """log(1 + exp(features))."""
     return raw.Softplus(features, name=name)
 
 
+@per_element
 def softsign(features: Any, name: str | None = None) -> Tensor:
     """features / (1 + |features|)."""
     return raw.Softsign(features, name=name)
 
 
+@per_element
 def sigmoid(x: Any, name: str | None = None) -> Tensor:
     """1 / (1 + exp(-x))."""
     return raw.Sigmoid(x, name=name)
 
 
+@per_element
 def tanh(x: Any, name: str | None = None) -> Tensor:
     """The hyperbolic tangent."""
     return raw.Tanh(x, name=name)
 
 
+@per_element
 def silu(features: Any, beta: Any = 1.0) -> Tensor:
     """features * sigmoid(beta * features)."""
     x = convert_to_tensor(features)
@@ -80,6 +91,7 @@ def silu(features: Any, beta: Any = 1.0) -> Tensor:
 swish = silu
 
 
+@per_element
 def gelu(features: Any, approximate: bool = False, name: str | None = None) -> Tensor:
     """Each x times the normal distribution's mass below x, or an estimate of it by tanh."""
     with op_scope(name, "Gelu"):
@@ -111,6 +123,7 @@ def _along(op: OpDef, logits: Any, axis: Any, name: str | None) -> Tensor:
     return result
 
 
+@accepts_ragged("reductions.softmax")
 def softmax(logits: Any, axis: Any = None, name: str | None = None) -> Tensor:
     """exp(logits), scaled to sum to 1 along `axis`, by default the last."""
     if axis is None:

@@ -12,6 +12,7 @@ from headrace._engine.core.scopes import op_scope
 from headrace._engine.core.tensor import Tensor
 from headrace._engine.ops._rules import shape_of
 from headrace._engine.ops._seeds import get_seed, seed_attrs
+from headrace._engine.ragged.overloads import accepts_ragged
 from headrace.random._common import shape_tensor
 from headrace.random._stateless import stateless_uniform
 
@@ -56,6 +57,7 @@ def general_dropout(
         return result
 
 
+@accepts_ragged("elementwise.dropout")
 def dropout(
     x: Any, rate: Any, noise_shape: Any = None, seed: Any = None, name: str | None = None
 ) -> Tensor:
@@ -72,6 +74,7 @@ def dropout(
     return general_dropout(x, rate, sample, noise_shape, name or "dropout")
 
 
+@accepts_ragged("elementwise.dropout")
 def stateless_dropout(
     x: Any,
     rate: Any,

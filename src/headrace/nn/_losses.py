@@ -10,6 +10,7 @@ from headrace._engine.core.lookup import raw
 from headrace._engine.core.scopes import op_scope
 from headrace._engine.core.tensor import Tensor
 from headrace._engine.ops._rules import shape_of
+from headrace._engine.ragged.overloads import per_pair
 from headrace.nn._arguments import is_last_axis, move_axis_last
 
 __all__ = [
@@ -93,6 +94,7 @@ def _same_shaped(labels: Any, logits: Any) -> tuple[Tensor, Tensor]:
     return labels, logits
 
 
+@per_pair
 def sigmoid_cross_entropy_with_logits(
     labels: Any = None, logits: Any = None, name: str | None = None
 ) -> Tensor:

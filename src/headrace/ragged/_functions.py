@@ -6,12 +6,15 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from headrace import sparse
 from headrace._engine.core import dtypes, nest
 from headrace._engine.core.convert import convert_to_tensor
 from headrace._engine.core.lookup import raw
 from headrace._engine.core.scopes import op_scope
+from headrace._engine.core.sparse_tensor import SparseTensor, SparseTensorValue, as_sparse
 from headrace._engine.core.tensor import Tensor
-from headrace._engine.ragged import indexing
+from headrace._engine.ragged import indexing, joins
+from headrace._engine.ragged.conversions import deepened
 from headrace._engine.ragged.partition import Partition, as_index, index_vector
 from headrace._engine.ragged.tensor import (
     RaggedTensor,
@@ -22,8 +25,8 @@ from headrace._engine.ragged.tensor import (
 )
 
 __all__ = [
-    "boolean_mask", "map_flat_values", "range", "row_splits_to_segment_ids",
-    "segment_ids_to_row_splits", "stack_dynamic_partitions",
+    "boolean_mask", "cross", "cross_hashed", "map_flat_values", "range",
+    "row_splits_to_segment_ids", "segment_ids_to_row_splits", "stack", "stack_dynamic_partitions",
 ]  # fmt: skip
 
 _RANGE_TYPES = [dtypes.int32, dtypes.int64, dtypes.float32, dtypes.float64]
@@ -108,3 +111,35 @@ def stack_dynamic_partitions(
     with op_scope(name, "RaggedStackDynamicPartitions"):
         ids = as_ragged_or_tensor(partitions)
         return indexing.stacked_partitions(as_ragged_or_tensor(data), ids, num_partitions)
+
+
+def stack(values: Any, axis: int = 0, name: str | None = None) -> Any:
+    """Join tensors of one rank along a new axis. Their sizes may differ."""
+    return joins.stack(None, values, axis, name)
+
+
+def _columns(inputs: Any) -> list[SparseTensor]:
+    if not isinstance(inputs, (list, tuple)):
+        raise TypeError(f"inputs must be a list, got {inputs!r}.")
+    kinds = SparseTensor, SparseTensorValue
+    return [
+        as_sparse(x)
+        if isinstance(x, kinds)
+        else deepened(as_ragged_or_tensor(x), 1, dtypes.int64).to_sparse()
+        for x in inputs
+    ]
+
+
+def cross(inputs: Any, name: str | None = None) -> RaggedTensor:
+    """For each row, every combination of one value per input, joined as text."""
+    with op_scope(name, "RaggedCross"):
+        return RaggedTensor.from_sparse(sparse.cross(_columns(inputs)))
+
+
+def cross_hashed(
+    inputs: Any, num_buckets: int = 0, hash_key: int | None = None, name: str | None = None
+) -> RaggedTensor:
+    """For each row, a hash of every combination of one value per input, below `num_buckets`."""
+    with op_scope(name, "RaggedCrossHashed"):
+        crossed = sparse.cross_hashed(_columns(inputs), num_buckets or 0, hash_key)
+        return RaggedTensor.from_sparse(crossed)

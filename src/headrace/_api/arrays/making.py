@@ -18,6 +18,7 @@ from headrace._engine.core.scopes import op_scope
 from headrace._engine.core.tensor import Tensor
 from headrace._engine.ops._array_rules import blank, cast_to, joined
 from headrace._engine.ops._rules import rank_of, shape_of
+from headrace._engine.ragged.overloads import accepts_ragged, per_element
 
 __all__ = [
     "bitcast", "cast", "fill", "guarantee_const", "linspace", "meshgrid", "one_hot", "ones",
@@ -50,6 +51,7 @@ def cast(x: Any, dtype: Any, name: str | None = None) -> Any:
     return x if x.dtype is dtype else raw.Cast(x, DstT=dtype, name=name)
 
 
+@per_element
 def saturate_cast(value: Any, dtype: Any, name: str | None = None) -> Tensor:
     """Like `cast`, but values outside the new dtype's range become its nearest limit."""
     with op_scope(name, "saturate_cast") as scope:
@@ -69,6 +71,7 @@ def saturate_cast(value: Any, dtype: Any, name: str | None = None) -> Tensor:
         return cast(x, dtype, name=scope)
 
 
+@per_element
 def bitcast(input: Any, type: Any, name: str | None = None) -> Tensor:
     """View the bytes of a tensor as another dtype."""
     return raw.Bitcast(input, type=type, name=name)
@@ -84,6 +87,7 @@ def _refuse_layout(layout: Any) -> None:
         raise NotImplementedError("headrace has no DTensor layouts: leave `layout` as None.")
 
 
+@accepts_ragged("dynamic_shape.filled")
 def fill(dims: Any, value: Any, name: str | None = None, layout: Any = None) -> Tensor:
     """A tensor of shape `dims` in which every element is `value`."""
     _refuse_layout(layout)
@@ -105,6 +109,7 @@ def _filled(shape: Any, one: bool, dtype: Any, name: str | None) -> Tensor:
         return raw.Fill(sizes, constant_of(value, dtype), name=scope)
 
 
+@accepts_ragged("dynamic_shape.filled")
 def zeros(
     shape: Any, dtype: Any = dtypes.float32, name: str | None = None, layout: Any = None
 ) -> Tensor:
@@ -113,6 +118,7 @@ def zeros(
     return _filled(shape, False, dtype, name or "zeros")
 
 
+@accepts_ragged("dynamic_shape.filled")
 def ones(
     shape: Any, dtype: Any = dtypes.float32, name: str | None = None, layout: Any = None
 ) -> Tensor:
@@ -199,6 +205,7 @@ def meshgrid(*args: Any, indexing: str = "xy", name: str = "meshgrid") -> list[T
         ]
 
 
+@accepts_ragged("elementwise.one_hot")
 def one_hot(
     indices: Any,
     depth: Any,

@@ -11,6 +11,7 @@ from headrace._engine.core.static import static_int
 from headrace._engine.core.tensor import Tensor
 from headrace._engine.ops._array_rules import cast_to, count_between, joined, sizes_of
 from headrace._engine.ops._rules import normalize_axis, shape_of
+from headrace._engine.ragged.overloads import accepts_ragged
 
 __all__ = [
     "boolean_mask", "dynamic_partition", "dynamic_stitch", "gather", "gather_nd", "scatter_nd",
@@ -52,6 +53,7 @@ def strided_slice(
     return part
 
 
+@accepts_ragged("indexing.gather")
 def gather(
     params: Any,
     indices: Any,
@@ -69,6 +71,7 @@ def gather(
     return raw.GatherV2(params, indices, axis, batch_dims=batch_dims, name=name)
 
 
+@accepts_ragged("indexing.gather_nd")
 def gather_nd(
     params: Any,
     indices: Any,
@@ -97,6 +100,7 @@ def gather_nd(
     return raw.GatherNd(params, indices, bad_indices_policy=bad_indices_policy, name=name)
 
 
+@accepts_ragged("elementwise.where")
 def where(condition: Any, x: Any = None, y: Any = None, name: str | None = None) -> Tensor:
     """`x` where the condition holds and `y` elsewhere. Without them: the true coordinates."""
     if x is None and y is None:
@@ -158,6 +162,7 @@ tensor_scatter_nd_min = _tensor_scatter("Min", "at most `updates`")
 tensor_scatter_nd_max = _tensor_scatter("Max", "at least `updates`")
 
 
+@accepts_ragged("indexing.dynamic_partition")
 def dynamic_partition(
     data: Any, partitions: Any, num_partitions: int, name: str | None = None
 ) -> list[Tensor]:

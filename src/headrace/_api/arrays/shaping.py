@@ -17,6 +17,7 @@ from headrace._engine.core.static import static_value
 from headrace._engine.core.tensor import Tensor
 from headrace._engine.ops._array_rules import cast_to, joined, size_along, with_size
 from headrace._engine.ops._rules import normalize_axis, shape_of
+from headrace._engine.ragged.overloads import accepts_ragged
 
 __all__ = [
     "broadcast_dynamic_shape", "broadcast_static_shape", "broadcast_to", "concat", "expand_dims",
@@ -46,6 +47,7 @@ def _known_sizes(shape: TensorShape) -> Any:
     return shape.sizes if shape.is_fully_defined() else None
 
 
+@accepts_ragged("dynamic_shape.shape")
 def shape(input: Any, out_type: Any = None, name: str | None = None) -> Tensor:
     """The shape as a vector, which is int32 by default."""
     if (sizes := _dense_shape(input)) is not None:
@@ -58,6 +60,7 @@ def shape_n(input: Any, out_type: Any = dtypes.int32, name: str | None = None) -
     return raw.ShapeN(input, out_type=out_type, name=name)
 
 
+@accepts_ragged("shapes.size")
 def size(input: Any, out_type: Any = None, name: str | None = None) -> Tensor:
     """The number of elements."""
     if out_type is not None and as_dtype(out_type) not in dtypes.INDICES:
@@ -67,6 +70,7 @@ def size(input: Any, out_type: Any = None, name: str | None = None) -> Tensor:
     return _measure(raw.Size, input, TensorShape.num_elements, name, out_type=out_type)
 
 
+@accepts_ragged("shapes.rank")
 def rank(input: Any, name: str | None = None) -> Tensor:
     """The number of axes."""
     if (sizes := _dense_shape(input)) is not None:
@@ -74,16 +78,19 @@ def rank(input: Any, name: str | None = None) -> Tensor:
     return _measure(raw.Rank, input, lambda shape: shape.rank, name)
 
 
+@accepts_ragged("dynamic_shape.reshape")
 def reshape(tensor: Any, shape: Any, name: str | None = None) -> Tensor:
     """The same elements in another shape. One size may be -1, which takes what is left."""
     return raw.Reshape(tensor, shape, name=name)
 
 
+@accepts_ragged("shapes.expand_dims")
 def expand_dims(input: Any, axis: Any, name: str | None = None) -> Tensor:
     """Insert an axis of size 1."""
     return raw.ExpandDims(input, axis, name=name)
 
 
+@accepts_ragged("shapes.squeeze")
 def squeeze(input: Any, axis: Any = None, name: str | None = None) -> Tensor:
     """Drop the given axes of size 1, or all such axes."""
     axes = None if axis is None else np.ravel(axis).tolist()
@@ -100,6 +107,7 @@ def transpose(a: Any, perm: Any = None, conjugate: bool = False, name: str = "tr
     return op(a, perm, name=name or "transpose")
 
 
+@accepts_ragged("dynamic_shape.broadcast_to")
 def broadcast_to(input: Any, shape: Any, name: str | None = None) -> Tensor:
     """Repeat a tensor along new leading axes and axes of size 1, to reach `shape`."""
     return raw.BroadcastTo(input, shape, name=name)
@@ -115,6 +123,7 @@ def broadcast_static_shape(shape_x: Any, shape_y: Any) -> TensorShape:
     return broadcast_shapes(as_shape(shape_x), as_shape(shape_y))
 
 
+@accepts_ragged("joins.concat")
 def concat(values: Any, axis: Any, name: str = "concat") -> Tensor:
     """Join tensors along an axis that they have."""
     values = values if isinstance(values, (list, tuple)) else [values]
@@ -125,6 +134,7 @@ def concat(values: Any, axis: Any, name: str = "concat") -> Tensor:
     return raw.ConcatV2(values, axis, name=name or "concat")
 
 
+@accepts_ragged("joins.stack")
 def stack(values: Any, axis: int = 0, name: str = "stack") -> Tensor:
     """Join tensors of one shape along a new axis."""
     if axis == 0 and not (
@@ -152,6 +162,7 @@ def unstack(value: Any, num: int | None = None, axis: int = 0, name: str = "unst
     return raw.Unpack(value, num=num, axis=axis, name=name or "unstack")
 
 
+@accepts_ragged("joins.split")
 def split(
     value: Any, num_or_size_splits: Any, axis: Any = 0, num: int | None = None, name: str = "split"
 ) -> list[Tensor]:
@@ -167,6 +178,7 @@ def split(
     return raw.SplitV(value, sizes, axis, num_split=num, name=name or "split")
 
 
+@accepts_ragged("joins.tile")
 def tile(input: Any, multiples: Any, name: str | None = None) -> Tensor:
     """Repeat the whole tensor `multiples[i]` times along each axis `i`."""
     return raw.Tile(input, multiples, name=name)
@@ -222,6 +234,7 @@ def pad(
     return raw.PadV2(tensor, paddings, constant_values, name=name)
 
 
+@accepts_ragged("joins.reverse")
 def reverse(tensor: Any, axis: Any, name: str | None = None) -> Tensor:
     """Reverse the order along each of a list of axes."""
     return raw.ReverseV2(tensor, axis, name=name)

@@ -16,7 +16,7 @@ from headrace._engine.core.op_call import OpCall
 from headrace._engine.core.registry import define_op
 from headrace._engine.core.resources import box
 from headrace._engine.core.shape import UNKNOWN, TensorShape
-from headrace._engine.core.static import static_ints, value_as_shape
+from headrace._engine.core.static import static_int, static_ints, value_as_shape
 from headrace._engine.core.tensor import Tensor
 from headrace._engine.ops._array_rules import LONG_INDEX_TYPE, check_indices
 from headrace._engine.ops._rules import Gradients, shape_of, unbroadcast
@@ -271,7 +271,7 @@ def _to_variant_kernel(nested: Any, values: np.ndarray, *, batched_input: bool) 
         own = []
         for splits in nested[1:]:
             own.append(splits[start : limit + 1] - splits[start])
-            start, limit = splits[start], splits[limit]  # noqa: PLW2901
+            start, limit = splits[start], splits[limit]
         rows.append(PackedRagged(own, values[start:limit]))
     return rows
 
@@ -353,3 +353,70 @@ def _from_variant_gradient(call: OpCall, *upstream: Any) -> Gradients:
         raise ValueError("A gradient needs the packed ragged tensors to be a scalar or a vector.")
     options = {"batched_input": rank == 1, "Tsplits": call.attrs["Tsplits"]}
     return [raw.RaggedTensorToVariant(call.outputs[:-1], upstream[-1], **options)]
+
+
+_bincount = define_op(
+    "RaggedBincount",
+    "splits: int64, values: Tidx, size: Tidx, weights: T -> output: T",
+    Tidx=dtypes.INDICES,
+    T=dtypes.INDICES | {dtypes.float32, dtypes.float64},
+    binary_output=False,
+).no_gradient()
+
+
+@_bincount.shape
+def _bincount_shape(splits: Tensor, values: Tensor, size: Tensor, weights: Tensor) -> Any:
+    count = splits.shape.with_rank(1)[0]
+    return [count and count - 1, static_int(size)]
+
+
+@_bincount.kernel
+def _bincount_kernel(
+    splits: np.ndarray, values: np.ndarray, size: Any, weights: Any, *, binary_output: bool
+) -> Any:
+    check_splits([splits], values)
+    if (values < 0).any():
+        raise ValueError("values must not be negative.")
+    counts, kept = np.zeros((len(splits) - 1, size.item()), weights.dtype), values < size
+    places = _coordinates([splits])[0][kept], values[kept]
+    np.add.at(counts, places, weights[kept] if weights.size and not binary_output else 1)
+    return counts > 0 if binary_output else counts
+
+
+_fill_rows = define_op(
+    "RaggedFillEmptyRows",
+    "value_rowids: int64, values: T, nrows: int64, default_value: T -> output_value_rowids: int64, "
+    "output_values: T, empty_row_indicator: bool, reverse_index_map: int64",
+)
+_fill_rows.shape(lambda ids, values, count, _: ([None], [None], [static_int(count)], ids.shape))
+
+
+@_fill_rows.gradient
+def _fill_rows_gradients(call: OpCall, *upstream: Any) -> Gradients:
+    values, default = raw.RaggedFillEmptyRowsGrad(call.outputs[3], upstream[1])
+    return None, values, None, default
+
+
+@_fill_rows.kernel
+def _fill_rows_kernel(ids: np.ndarray, values: np.ndarray, count: Any, default: Any) -> Any:
+    check_indices(ids, count.item(), "value_rowids")
+    if ids.shape != values.shape or default.ndim:
+        raise ValueError("there must be a row for each value, and a scalar default_value.")
+    empty = np.bincount(ids, minlength=count.item()) == 0
+    ids = np.concatenate([ids, np.flatnonzero(empty)])
+    order = ids.argsort(kind="stable")
+    filled = np.concatenate([values, np.broadcast_to(default, empty.sum())])
+    return ids[order], filled[order], empty, order.argsort()[: len(values)]
+
+
+_fill_rows_gradient = define_op(
+    "RaggedFillEmptyRowsGrad",
+    "reverse_index_map: int64, grad_values: T -> d_values: T, d_default_value: T",
+).no_gradient()
+_fill_rows_gradient.shape(lambda places, upstream: (places.shape, []))
+
+
+@_fill_rows_gradient.kernel
+def _fill_rows_gradient_kernel(places: np.ndarray, upstream: np.ndarray) -> Any:
+    check_indices(places, len(upstream), "reverse_index_map")
+    return upstream[places], np.delete(upstream, places).sum()

@@ -9,12 +9,14 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from headrace._engine.core import errors
+from headrace._engine.core import dtypes, errors
 from headrace._engine.core.lookup import raw
 from headrace._engine.core.static import static_int
 from headrace._engine.core.tensor import Tensor
 from headrace._engine.ragged.conversions import converted, deepened, splits_dtype
-from headrace._engine.ragged.partition import Partition, as_index, checked
+from headrace._engine.ragged.indexing import take_rows
+from headrace._engine.ragged.joins import concat
+from headrace._engine.ragged.partition import Partition, as_index, checked, count_to
 from headrace._engine.ragged.shapes import with_leading_axis
 from headrace._engine.ragged.tensor import (
     RaggedTensor,
@@ -22,6 +24,7 @@ from headrace._engine.ragged.tensor import (
     is_ragged,
     partitioned,
     partitions_of,
+    row_count,
 )
 
 Dense = Callable[..., Any]
@@ -147,6 +150,18 @@ def where(dense: Dense, condition: Any, x: Any, y: Any, name: Any) -> Any:
         own = [raw.GatherV2(part, places[:, 0], 0) for part in (rows.row_ids(), rows.offsets())]
         places = raw.ConcatV2([as_index(raw.Pack(own, axis=1), places.dtype), places[:, 1:]], 1)
     return places
+
+
+def where_rows(dense: Dense, condition: Any, x: Any, y: Any, name: Any) -> Any:
+    """`tf.compat.v1.where`, in which a vector of conditions picks whole rows."""
+    condition = as_ragged_or_tensor(condition)
+    if x is None or y is None:
+        return where(dense, condition, x, y, name)
+    if condition.shape.rank != 1:
+        return where(lambda *parts: raw.SelectV2(*parts[:3]), condition, x, y, name)
+    count = row_count(condition, dtypes.int64)
+    rows = count_to(count) + count * as_index(~condition, count.dtype)
+    return take_rows(concat(dense, [x, y], 0, name), rows)
 
 
 def dropout(dense: Dense, x: Any, *rest: Any) -> Any:

@@ -7,9 +7,9 @@ from typing import Any
 
 from headrace._engine.core import dtypes
 from headrace._engine.core.lookup import raw
-from headrace._engine.core.static import static_int, static_value
+from headrace._engine.core.static import static_int
 from headrace._engine.core.tensor import Tensor
-from headrace._engine.ragged.conversions import deepened, merge_dense, merge_dims, splits_dtype
+from headrace._engine.ragged.conversions import deepened, merge_dims, splits_dtype
 from headrace._engine.ragged.partition import Partition, as_index, checked, count_to
 from headrace._engine.ragged.shapes import with_axis
 from headrace._engine.ragged.tensor import (

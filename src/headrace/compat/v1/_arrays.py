@@ -9,6 +9,7 @@ from headrace._engine.core import dtypes
 from headrace._engine.core.convert import convert_to_tensor
 from headrace._engine.core.lookup import raw
 from headrace._engine.core.tensor import Tensor
+from headrace._engine.ragged.overloads import accepts_ragged
 from headrace.quantization import (
     dequantize,
     fake_quant_with_min_max_args,
@@ -139,6 +140,7 @@ def reverse_sequence(
     return arrays.reverse_sequence(input, seq_lengths, seq_axis, batch_axis, name)
 
 
+@accepts_ragged("elementwise.where_rows")
 def where(condition: Any, x: Any = None, y: Any = None, name: str | None = None) -> Tensor:
     """Like `where_v2` without broadcasting, except that a vector of conditions picks rows."""
     if x is None or y is None:

@@ -26,7 +26,7 @@ _PLAIN = {bool: "bool_value", int: "int64_value", float: "float64_value", str: "
 _SPEC_CLASSES = {
     "SparseTensorSpec": (1, "core.sparse_tensor"),
     "IndexedSlicesSpec": (2, "core.indexed_slices"),
-    "RaggedTensorSpec": (3, None),
+    "RaggedTensorSpec": (3, "ragged.tensor"),
     "TensorArraySpec": (4, "transforms.control.tensor_array"),
     "DatasetSpec": (5, None),
     "IteratorSpec": (6, None),

@@ -11,16 +11,19 @@ from headrace._engine.core.lookup import raw
 from headrace._engine.core.scopes import op_scope
 from headrace._engine.core.tensor import Tensor
 from headrace._engine.ops._numeric import cast
+from headrace._engine.ragged.overloads import per_pair
 
 __all__ = ["arg_max", "arg_min", "clip_by_average_norm", "div", "floor_div", "sparse_matmul"]
 
 
+@per_pair
 def div(x: Any, y: Any, name: str | None = None) -> Tensor:
     """`x / y` for floats, and `x // y` for integers."""
     x, y = raw.Div.convert_inputs((x, y), {})
     return (raw.FloorDiv if x.dtype.is_integer else raw.RealDiv)(x, y, name=name or "div")
 
 
+@per_pair
 def floor_div(x: Any, y: Any, name: str | None = None) -> Tensor:
     """`x / y`, rounded down."""
     return raw.FloorDiv(x, y, name=name)
