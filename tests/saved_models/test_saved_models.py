@@ -291,3 +291,22 @@ def test_profile(graph_files, capsys):
     printed = capsys.readouterr().out
     assert "x: random float32 (3, 2)" in printed and "MatMul" in printed
     assert any("MatMul" in event["name"] for event in json.loads(trace.read_text())["traceEvents"])
+
+
+def test_tables_and_ragged_results(tmp_path):
+    words = tmp_path / "words.txt"
+    words.write_text("a\nb\n")
+    model = tf.Module()
+    initializer = tf.lookup.TextFileInitializer(str(words), tf.string, -2, tf.int64, -1)
+    model.fixed = tf.lookup.StaticHashTable(initializer, -1)
+    model.growing = tf.lookup.experimental.MutableHashTable(tf.string, tf.int64, -1)
+    model.growing.insert(["b"], tf.constant([7], tf.int64))
+    model.f = tf.function(
+        lambda x: (model.fixed.lookup(x), model.growing.lookup(x), tf.strings.split(x)),
+        [tf.TensorSpec([None], tf.string)],
+    )
+    tf.saved_model.save(model, tmp_path / "m")
+    words.unlink()
+    fixed, growing, parts = tf.saved_model.load(tmp_path / "m").f(["b", "x y"])
+    assert [fixed.numpy().tolist(), growing.numpy().tolist()] == [[1, -1], [7, -1]]
+    assert parts.to_list() == [[b"b"], [b"x", b"y"]]
