@@ -71,6 +71,11 @@ def test_gfile_objects(tmp_path):
         file.seek(0)
         assert (file.read(1), file.read()) == ("é", "1\r\nbc")
     assert gfile.GFile(path, "rb").read(1) == b"\xc3"
+    with gfile.GFile(path, "w+") as file:
+        file.write("ab")
+        assert file.read(1) == "a"
+        file.write("c")
+        assert file.read() == "bc"
     missing = gfile.GFile(tmp_path / "missing")
     with pytest.raises(tf.errors.NotFoundError):
         missing.read()

@@ -80,6 +80,14 @@ def test_steps_conditions_and_threads(tmp_path):
         writer.set_as_default()
 
 
+def test_old_functions_log_through_a_default_writer(tmp_path):
+    assert v1.Summary.FromString(v1.summary.scalar("a", 1.0).numpy()).value[0].tag == "a"
+    with tf.summary.create_file_writer(tmp_path).as_default(step=2):
+        v1.summary.scalar("a", 3.0)
+        v1.summary.audio("b", tf.zeros([1, 4]), 8000)
+    assert [row[:3] for row in logged(tmp_path)] == [(2, "a", "scalars"), (2, "b", "audio")]
+
+
 def test_only_the_first_replica_logs(tmp_path):
     strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
     with tf.summary.create_file_writer(tmp_path).as_default(step=1):

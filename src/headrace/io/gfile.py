@@ -52,6 +52,8 @@ class GFile:
             # Using a closed file again must not wipe what was written.
             mode = mode.replace("w", "a") if self.closed else mode
             self._file, self.closed = open(local_path(self.name), mode), False  # noqa: SIM115
+            if "+" in mode:
+                self._file.seek(0)
         return self._file
 
     def _decoded(self, data: bytes) -> Any:
@@ -77,14 +79,20 @@ class GFile:
         """The remaining lines."""
         return list(self)
 
-    def write(self, file_content: Any) -> int:
-        """Write text or bytes, and return how many characters or bytes that was."""
+    def write(self, file_content: Any) -> None:
+        """Write text or bytes."""
         data = file_content.encode() if isinstance(file_content, str) else file_content
         try:
-            count = self._opened("writing").write(data)
+            file = self._opened("writing")
+            if "+" in self.mode and "r" not in self.mode:  # Writing leaves the place of reading.
+                place = file.tell()
+                file.seek(0, os.SEEK_END)
+                file.write(data)
+                file.seek(place)
+            else:
+                file.write(data)
         except OSError as error:
             raise as_op_error(error) from None
-        return count if data is file_content else len(file_content)
 
     @_op_errors()
     def seek(self, offset: Any = None, whence: int = 0, position: Any = None) -> int:
@@ -175,7 +183,11 @@ def join(path: Any, *paths: Any) -> str:
 def glob(pattern: Any) -> list[str]:
     """The paths that match one pattern or a list of them."""
     patterns = pattern if isinstance(pattern, (list, tuple)) else [pattern]
-    return [path for each in patterns for path in matching_paths(each)]
+    found = []
+    for each in patterns:
+        scheme = "file://" if isinstance(each, str) and each.startswith("file://") else ""
+        found += [scheme + path for path in matching_paths(each)]
+    return found
 
 
 @_op_errors()
@@ -211,6 +223,8 @@ def mkdir(path: Any) -> None:
 @_op_errors()
 def makedirs(path: Any) -> None:
     """Make a folder and its parents, unless they are there."""
+    if exists(path) and not isdir(path):
+        raise errors.FailedPreconditionError.of(f"{local_path(path)} is not a directory.")
     os.makedirs(local_path(path) or os.curdir, exist_ok=True)
 
 

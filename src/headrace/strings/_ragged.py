@@ -34,9 +34,9 @@ def on_vectors(function: Callable[[Any], list[Any]], x: Any) -> list[Any]:
     """Apply a function from a vector of strings to ragged rows, at any rank."""
     if is_ragged(x):
         return [x.with_values(rows) for rows in on_vectors(function, x.values)]
-    rank = known_rank(x)
+    rank = x.shape.rank
     if rank == 0:
         return [rows.values for rows in function(tf.reshape(x, [1]))]
-    if rank == 1:
+    if rank in (1, None):  # As in TensorFlow, an unknown rank counts as 1.
         return function(x)
     return on_vectors(function, tf.RaggedTensor.from_tensor(x, ragged_rank=rank - 1))

@@ -1,4 +1,7 @@
-"""Nodes whose value is a serialized Summary. Eagerly they give an empty string."""
+"""Nodes whose value is a serialized Summary.
+
+In TensorFlow 2, with a default writer and a step, they log through `tf.summary` instead.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +11,9 @@ from typing import Any
 
 import headrace as tf
 from headrace._engine.core import dtypes
+from headrace._engine.core.convert import convert_to_tensor
 from headrace._engine.core.lookup import raw
+from headrace._engine.core.state import executing_eagerly_outside_functions
 from headrace._engine.formats import protos
 from headrace.compat.v1._graphs import GraphKeys, add_to_collection, get_collection
 from headrace.summary import _writing
@@ -24,22 +29,37 @@ def _cleaned(name: str) -> str:
     return re.sub(r"[^-/\w.]", "_", name, flags=re.ASCII).lstrip("/")
 
 
+def _forwarded(function: str, name: str, family: Any, *data: Any, **options: Any) -> bool:
+    """Log through the `tf.summary` function of this name, if there is a writer and a step."""
+    if not executing_eagerly_outside_functions() or _writing.default_writer() is None:
+        return False
+    step = _writing.get_step()
+    step = tf.compat.v1.train.get_global_step() if step is None else step
+    if step is not None:
+        if function == "audio" and convert_to_tensor(data[0]).shape.rank == 2:
+            data = tf.expand_dims(data[0], 2), *data[1:]
+        tag = name if family is None else f"{family}/{family}/{name}"
+        getattr(tf.summary, function)(tag, *data, step=step, **options)
+    return step is not None
+
+
 def _summary(make: Callable[[str, str], Any], name: str, collections: Any, family: Any) -> Any:
     """Make a node from its tag and its name, and collect it."""
-    if tf.executing_eagerly():
-        return tf.constant("")
     prefix = "" if family is None else _cleaned(family) + "/"
     with tf.name_scope(prefix + _cleaned(name).rstrip("/")) as scope:
         node = make(
             prefix + scope.rstrip("/"), scope
         )  # The family leads, for TensorBoard to group by.
-    for key in [GraphKeys.SUMMARIES] if collections is None else collections:
+    collections = [GraphKeys.SUMMARIES] if collections is None else collections
+    for key in () if tf.executing_eagerly() else collections:
         add_to_collection(key, node)
     return node
 
 
 def scalar(name: str, tensor: Any, collections: Any = None, family: str | None = None) -> Any:
     """A summary of one number."""
+    if _forwarded("scalar", name, family, tensor):
+        return tf.constant("")
     return _summary(
         lambda tag, at: raw.ScalarSummary(tag, tensor, name=at), name, collections, family
     )
@@ -47,6 +67,8 @@ def scalar(name: str, tensor: Any, collections: Any = None, family: str | None =
 
 def histogram(name: str, values: Any, collections: Any = None, family: str | None = None) -> Any:
     """A summary of the distribution of a tensor's elements."""
+    if _forwarded("histogram", name, family, values):
+        return tf.constant("")
     return _summary(
         lambda tag, at: raw.HistogramSummary(tag, values, name=at), name, collections, family
     )
@@ -56,6 +78,8 @@ def image(
     name: str, tensor: Any, max_outputs: int = 3, collections: Any = None, family: str | None = None
 ) -> Any:
     """A summary of the first of [batch, height, width, channels] images. Floats are rescaled."""
+    if _forwarded("image", name, family, tensor, max_outputs=max_outputs):
+        return tf.constant("")
 
     def make(tag: str, scope: str) -> Any:
         return raw.ImageSummary(tag, tensor, max_images=max_outputs, name=scope)
@@ -68,6 +92,8 @@ def audio(
     family: str | None = None,
 ) -> Any:  # fmt: skip
     """A summary of the first of [batch, frames] or [batch, frames, channels] clips."""
+    if _forwarded("audio", name, family, tensor, sample_rate, max_outputs=max_outputs):
+        return tf.constant("")
 
     def make(tag: str, scope: str) -> Any:
         return raw.AudioSummaryV2(tag, tensor, sample_rate, max_outputs=max_outputs, name=scope)
@@ -94,6 +120,8 @@ def tensor_summary(
 
 def text(name: str, tensor: Any, collections: Any = None) -> Any:
     """A summary of Markdown text, or of a vector or table of it."""
+    if _forwarded("text", name, None, tensor):
+        return tf.constant("")
     if tensor.dtype != dtypes.string:
         raise ValueError(f"The summary {name!r} must be of strings, got {tensor.dtype.name}.")
     metadata = protos.SummaryMetadata.FromString(plugin_metadata("text"))
