@@ -113,3 +113,8 @@ def test_csv_as_people_save_it():
         tf.io.decode_csv(["1,a", "2;b"], [0, ""])
     with pytest.raises(tf.errors.InvalidArgumentError, match=r"field 0 of record 0.*'id' is not"):
         tf.io.decode_csv(["id,word"], [0, ""])
+
+
+def test_image_codecs_are_also_in_io():
+    png = tf.io.encode_png(tf.ones([1, 2, 3], tf.uint8))
+    assert v1.io.decode_image(png).shape == (1, 2, 3) and not tf.io.is_jpeg(png)
