@@ -37,7 +37,7 @@ def _cut(x: Any, partition: Any, cuts: Any, feature: RaggedFeature) -> Any:
     if cuts is None:
         length = tf.cast(partition.length, feature.row_splits_dtype)
         if is_ragged(x.values):
-            values = rows.from_uniform_row_length(x.values, length, validate=validate)
+            values: Any = rows.from_uniform_row_length(x.values, length, validate=validate)
         else:
             shape = tf.concat([[-1, partition.length], tf.shape(x.values)[1:]], 0)
             values = tf.reshape(x.values, shape)

@@ -74,7 +74,9 @@ def format(
 def join(inputs: Any, separator: str = "", name: str | None = None) -> Any:
     """Join the strings at the same place in each tensor. A scalar joins all."""
     if isinstance(inputs, (list, tuple)) and any(map(is_ragged, inputs)):
-        return tf.ragged.map_flat_values(join, list(inputs), separator, name)
+        from headrace.ragged import map_flat_values
+
+        return map_flat_values(join, list(inputs), separator, name)
     return raw.StringJoin(inputs, separator=separator, name=name)
 
 

@@ -40,8 +40,8 @@ def _ngrams(x: Any, attrs: dict[str, Any]) -> Any:
         inner = x.values if is_ragged(x.values) else tf.RaggedTensor.from_tensor(x.values)
         return x.with_values(_ngrams(inner, attrs))
     if is_ragged(x):
-        parts = raw.StringNGrams(x.values, x.row_splits, **attrs)
-        return tf.RaggedTensor.from_row_splits(*parts, validate=False)
+        values, splits = raw.StringNGrams(x.values, x.row_splits, **attrs)
+        return tf.RaggedTensor.from_row_splits(values, splits, validate=False)
     if known_rank(x) == 0:
         raise ValueError("`data` must have rank 1 or more.")
     shape = tf.shape(x, dtypes.int64)

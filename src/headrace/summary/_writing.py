@@ -158,7 +158,8 @@ def _is_recording() -> Any:
     if default_writer() is None:
         return False
     # Replicas all run the same code, and one copy of its summaries is enough.
-    if state.trace_context and getattr(tf.distribute.get_replica_context(), "index", 0):
+    replica = tf.distribute.get_replica_context() if state.trace_context else None
+    if replica is not None and replica.index:
         return False
     condition = getattr(state, "summary_condition", True)
     return condition() if callable(condition) else condition

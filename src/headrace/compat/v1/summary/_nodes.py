@@ -16,6 +16,7 @@ from headrace._engine.core.lookup import raw
 from headrace._engine.core.state import executing_eagerly_outside_functions
 from headrace._engine.formats import protos
 from headrace.compat.v1._graphs import GraphKeys, add_to_collection, get_collection
+from headrace.compat.v1.train._global_step import get_global_step
 from headrace.summary import _writing
 from headrace.summary._plugins import plugin_metadata
 
@@ -34,7 +35,7 @@ def _forwarded(function: str, name: str, family: Any, *data: Any, **options: Any
     if not executing_eagerly_outside_functions() or _writing.default_writer() is None:
         return False
     step = _writing.get_step()
-    step = tf.compat.v1.train.get_global_step() if step is None else step
+    step = get_global_step() if step is None else step
     if step is not None:
         if function == "audio" and convert_to_tensor(data[0]).shape.rank == 2:
             data = tf.expand_dims(data[0], 2), *data[1:]
