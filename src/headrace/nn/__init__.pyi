@@ -10,6 +10,7 @@ from ._sampled import *
 from ._ctc import *
 from ._windowed import *
 from ._ordering import *
+from ._cell_wrappers import *
 from headrace._api.arrays.blocks import space_to_batch as space_to_batch
 from headrace.math import l2_normalize as l2_normalize
 from headrace.math import zero_fraction as zero_fraction

@@ -3,6 +3,7 @@ from ._manager import *
 from ._reading import *
 from ._views import *
 from ._messages import *
+from ._coordinator import *
 from headrace.compat.v1.train._moving_averages import (
     ExponentialMovingAverage as ExponentialMovingAverage,
 )

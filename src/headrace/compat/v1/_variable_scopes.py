@@ -45,7 +45,7 @@ class _OpenScopes(threading.local):
         self.counts: collections.Counter[str] = collections.Counter()
 
 
-def _of_graph(key: Any, create: Callable[[], Any]) -> Any:
+def graph_state(key: Any, create: Callable[[], Any]) -> Any:
     """State that belongs to the default graph, and that its function graphs share."""
     holder = get_default_graph().get_collection_ref(key)
     if not holder:
@@ -102,7 +102,7 @@ class VariableScope:
 
 def get_variable_scope() -> VariableScope:
     """The innermost open variable scope."""
-    return _of_graph(_SCOPES_KEY, _OpenScopes).current
+    return graph_state(_SCOPES_KEY, _OpenScopes).current
 
 
 def _joined(prefix: str, name: str) -> str:
@@ -165,7 +165,7 @@ class variable_scope:
         with contextlib.ExitStack() as stack:
             if self._opens_name_scope and label:
                 stack.enter_context(name_scope(label, values=self._values))
-            opened = _of_graph(_SCOPES_KEY, _OpenScopes)
+            opened = graph_state(_SCOPES_KEY, _OpenScopes)
             outer, counts = opened.current, opened.counts.copy() if given else None
             scope = copy.copy(target if given else outer)
             if not given:
@@ -241,7 +241,7 @@ def _get_or_create(
     shape, dtype = TensorShape(shape), dtypes.as_dtype(dtype)
     from_value = initializer is not None and not callable(initializer)
     # Eager mode shares nothing by name: there each call makes a variable.
-    store = _of_graph(_STORE_KEY, dict) if outermost_graph() is not None else {}
+    store = graph_state(_STORE_KEY, dict) if outermost_graph() is not None else {}
     if name in store:
         return _existing(store[name], name, shape, None if from_value else dtype, reuse)
     if reuse is True and outermost_graph() is not None:

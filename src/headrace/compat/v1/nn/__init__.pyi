@@ -2,6 +2,7 @@ from ._windows import *
 from ._layers import *
 from ._losses import *
 from ._aliases import *
+from ._recurrent import *
 from headrace.compat.v1 import depth_to_space as depth_to_space
 from headrace.compat.v1 import space_to_batch as space_to_batch
 from headrace.compat.v1 import space_to_depth as space_to_depth

@@ -1,0 +1,2 @@
+from ._weights import *
+from ._functions import *

@@ -1,0 +1,129 @@
+"""Batch normalization."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import headrace as tf
+from headrace.compat import v1
+from headrace.compat.v1.layers._base import InputSpec, Layer, known_size
+from headrace.compat.v1.layers._core import ONES, ZEROS, choose, static_flag
+
+__all__ = ["BatchNormalization", "batch_normalization"]
+
+
+class BatchNormalization(Layer):
+    """Normalizes with the batch's statistics while training, and else with their moving averages.
+
+    In a graph, the averages move only when the ops in `GraphKeys.UPDATE_OPS` run.
+    """
+
+    def __init__(
+        self, axis: Any = -1, momentum: Any = 0.99, epsilon: float = 0.001, center: bool = True,
+        scale: bool = True, beta_initializer: Any = ZEROS, gamma_initializer: Any = ONES,
+        moving_mean_initializer: Any = ZEROS, moving_variance_initializer: Any = ONES,
+        beta_regularizer: Any = None, gamma_regularizer: Any = None, beta_constraint: Any = None,
+        gamma_constraint: Any = None, renorm: bool = False, renorm_clipping: Any = None,
+        renorm_momentum: float = 0.99, fused: bool | None = None, trainable: bool = True,
+        virtual_batch_size: int | None = None, adjustment: Any = None, name: Any = None,
+        **kwargs: Any,
+    ) -> None:  # fmt: skip
+        if renorm or virtual_batch_size is not None or adjustment is not None:
+            raise NotImplementedError(
+                "Batch normalization does not support renorm, virtual_batch_size or adjustment."
+            )
+        super().__init__(trainable, name, **kwargs)
+        self.axis, self.momentum, self.epsilon, self.fused = axis, momentum, epsilon, fused
+        self.center, self.scale = center, scale
+        self.beta_initializer, self.gamma_initializer = beta_initializer, gamma_initializer
+        self.moving_mean_initializer = moving_mean_initializer
+        self.moving_variance_initializer = moving_variance_initializer
+        self.beta_regularizer, self.gamma_regularizer = beta_regularizer, gamma_regularizer
+        self.beta_constraint, self.gamma_constraint = beta_constraint, gamma_constraint
+
+    def build(self, input_shape: Any) -> None:
+        rank = tf.TensorShape(input_shape).rank
+        axes = tf.nest.flatten(self.axis)
+        if not rank or any(not -rank <= axis < rank for axis in axes):
+            raise ValueError(f"Layer {self.name} cannot keep axis {self.axis} of {input_shape}.")
+        self.axis = [axis % rank for axis in axes]
+        sizes = {axis: known_size(self, input_shape, axis) for axis in self.axis}
+        self.input_spec = InputSpec(ndim=rank, axes=sizes)
+        # The two forms differ in more than speed: the fused one averages the unbiased variance.
+        self.fused = self.fused is not False and rank == 4 and self.axis in ([1], [3])
+        self._broadcast_shape = [sizes.get(axis, 1) for axis in range(rank)]
+        shape = list(sizes.values() if len(sizes) == 1 else self._broadcast_shape)
+        dtype = tf.float32 if self.dtype in ("float16", "bfloat16") else self.dtype
+        self.gamma = self.beta = None
+        if self.scale:
+            options = self.gamma_initializer, self.gamma_regularizer, True, self.gamma_constraint
+            self.gamma = self.add_weight("gamma", shape, dtype, *options)
+        if self.center:
+            options = self.beta_initializer, self.beta_regularizer, True, self.beta_constraint
+            self.beta = self.add_weight("beta", shape, dtype, *options)
+        self.moving_mean, self.moving_variance = (
+            self.add_weight(
+                name, shape, dtype, getattr(self, f"{name}_initializer"), trainable=False
+            )
+            for name in ("moving_mean", "moving_variance")
+        )
+        self.built = True
+
+    def _fused(self, inputs: Any, training: Any) -> Any:
+        like = self.moving_mean
+        gamma = tf.ones(like.shape, like.dtype) if self.gamma is None else self.gamma
+        beta = tf.zeros(like.shape, like.dtype) if self.beta is None else self.beta
+        layout = "NCHW" if self.axis == [1] else "NHWC"
+
+        def normalize(mean: Any = None, variance: Any = None) -> Any:
+            return v1.nn.fused_batch_norm(
+                inputs, gamma, beta, mean, variance, self.epsilon, layout, mean is None
+            )
+
+        return choose(
+            training, normalize, lambda: normalize(self.moving_mean, self.moving_variance)
+        )
+
+    def _unfused(self, inputs: Any, training: Any) -> Any:
+        rank = inputs.shape.rank
+        moving = self.moving_mean, self.moving_variance
+        reduced = [axis for axis in range(rank) if axis not in self.axis]
+        wide = tf.cast(inputs, self.moving_mean.dtype)
+        mean, variance = choose(
+            training,
+            lambda: tuple(tf.nn.moments(wide, reduced, keepdims=len(self.axis) > 1)),
+            lambda: tuple(map(tf.convert_to_tensor, moving)),
+        )
+        terms = [mean, variance, self.beta, self.gamma]
+        if self.axis != [rank - 1]:
+            terms = [x if x is None else tf.reshape(x, self._broadcast_shape) for x in terms]
+        outputs = tf.nn.batch_normalization(wide, *terms, self.epsilon)
+        return tf.cast(outputs, inputs.dtype), mean, variance
+
+    def call(self, inputs: Any, training: Any = False) -> Any:
+        outputs, mean, variance = (self._fused if self.fused else self._unfused)(inputs, training)
+        outputs.set_shape(inputs.shape)
+        if static_flag(training) is not False and self.trainable:
+            rate = tf.cast(1.0 - self.momentum, mean.dtype)
+            if static_flag(training) is None:
+                rate *= tf.cast(tf.cast(training, tf.bool), mean.dtype)
+            for average, value in ((self.moving_mean, mean), (self.moving_variance, variance)):
+                with v1.name_scope("AssignMovingAvg") as name:
+                    step = (average - value) * rate
+                    self.add_update(average.assign_sub(step, name=name, read_value=False))
+        return outputs
+
+
+def batch_normalization(
+    inputs: Any, axis: Any = -1, momentum: Any = 0.99, epsilon: float = 0.001, center: bool = True,
+    scale: bool = True, beta_initializer: Any = ZEROS, gamma_initializer: Any = ONES,
+    moving_mean_initializer: Any = ZEROS, moving_variance_initializer: Any = ONES,
+    beta_regularizer: Any = None, gamma_regularizer: Any = None, beta_constraint: Any = None,
+    gamma_constraint: Any = None, training: Any = False, trainable: bool = True, name: Any = None,
+    reuse: Any = None, renorm: bool = False, renorm_clipping: Any = None,
+    renorm_momentum: float = 0.99, fused: bool | None = None,
+    virtual_batch_size: int | None = None, adjustment: Any = None,
+) -> Any:  # fmt: skip
+    """Make a `BatchNormalization` layer and apply it to `inputs`."""
+    options = {k: v for k, v in locals().items() if k not in ("inputs", "training", "reuse")}
+    return BatchNormalization(**options, _scope=name, _reuse=reuse)(inputs, training=training)

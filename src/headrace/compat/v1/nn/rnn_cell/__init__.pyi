@@ -1,0 +1,2 @@
+from ._cells import *
+from ._base import *
