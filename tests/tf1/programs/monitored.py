@@ -65,7 +65,7 @@ loss, train = build()
 scaffold = tf.train.Scaffold(init_fn=lambda scaffold, session: print("initialized"))
 saving = tf.train.CheckpointSaverHook("other", save_steps=5, scaffold=scaffold, listeners=[Listener()])
 with tf.train.SingularMonitoredSession([saving], scaffold) as session:
-    print(session.run_step_fn(lambda context: context.run_with_hooks([loss, train])[0]))
+    print(session.run_step_fn(lambda step_context: step_context.run_with_hooks([loss, train])[0]))
     while True:
         session.run(train)
 print(session.should_stop(), tf.get_default_graph().finalized)

@@ -18,6 +18,10 @@ class BatchNormalization(Layer):
     In a graph, the averages move only when the ops in `GraphKeys.UPDATE_OPS` run.
     """
 
+    gamma: Any
+    beta: Any
+    _creation_order = ("gamma", "beta")
+
     def __init__(
         self, axis: Any = -1, momentum: Any = 0.99, epsilon: float = 0.001, center: bool = True,
         scale: bool = True, beta_initializer: Any = ZEROS, gamma_initializer: Any = ONES,
@@ -54,13 +58,11 @@ class BatchNormalization(Layer):
         self._broadcast_shape = [sizes.get(axis, 1) for axis in range(rank)]
         shape = list(sizes.values() if len(sizes) == 1 else self._broadcast_shape)
         dtype = tf.float32 if self.dtype in ("float16", "bfloat16") else self.dtype
-        self.gamma = self.beta = None
-        if self.scale:
-            options = self.gamma_initializer, self.gamma_regularizer, True, self.gamma_constraint
-            self.gamma = self.add_weight("gamma", shape, dtype, *options)
-        if self.center:
-            options = self.beta_initializer, self.beta_regularizer, True, self.beta_constraint
-            self.beta = self.add_weight("beta", shape, dtype, *options)
+        for role in self._creation_order:
+            options = [getattr(self, f"{role}_{key}") for key in ("initializer", "regularizer")]
+            options += [True, getattr(self, f"{role}_constraint")]
+            wanted = self.scale if role == "gamma" else self.center
+            setattr(self, role, self.add_weight(role, shape, dtype, *options) if wanted else None)
         self.moving_mean, self.moving_variance = (
             self.add_weight(
                 name, shape, dtype, getattr(self, f"{name}_initializer"), trainable=False

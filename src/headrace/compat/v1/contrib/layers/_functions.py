@@ -140,8 +140,10 @@ def batch_norm(
         inputs = tf.convert_to_tensor(inputs)
         options |= {"fused": fused, "trainable": trainable, "_scope": entered, "_reuse": reuse}
         layer = _BatchNormalization(axis, decay, epsilon, center, scale, name=entered, **options)
-        own_updates = updates_collections != v1.GraphKeys.UPDATE_OPS
-        if own_updates and inputs.shape.rank == 2 and fused is not False:
+        as_image = inputs.shape.rank == 2 and fused is not False
+        if as_image or updates_collections != v1.GraphKeys.UPDATE_OPS:
+            layer._creation_order = ("beta", "gamma")
+        if as_image:
             # Here matrices too average the unbiased variance, as images do.
             shape = [-1, 1, 1, inputs.shape[1]] if axis == -1 else [-1, inputs.shape[1], 1, 1]
             outputs = layer(tf.reshape(inputs, shape), training=is_training)
