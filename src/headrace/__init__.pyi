@@ -11,6 +11,7 @@ from . import linalg as linalg
 from . import math as math
 from . import nest as nest
 from . import nn as nn
+from . import offload as offload
 from . import profiler as profiler
 from . import quantization as quantization
 from . import random as random

@@ -111,10 +111,13 @@ def _checked(array: np.ndarray, tensor: SymbolicTensor, name: str) -> np.ndarray
     )
 
 
-def prepare_run(
+def open_run(
     options: argparse.Namespace, invent: Callable[[str, SymbolicTensor], np.ndarray] | None = None
-) -> Callable[[], dict[str, Any]]:
-    """Load the model and its inputs. `invent` makes the value of an input that was not given."""
+) -> tuple[Session, dict[str, Any], dict[str, Any], dict[str, np.ndarray]]:
+    """A Session, and by name the fetches, the fed tensors and their arrays.
+
+    `invent` makes the value of an input that was not given.
+    """
     arrays = _read_inputs(options.inputs)
     session, inputs, outputs = _open(options)
     graph = session.graph
@@ -128,13 +131,20 @@ def prepare_run(
     if "" in arrays:
         if len(required or unfed) != 1:
             raise ValueError(f"Say which input each array is for, as NAME=FILE. It needs {unfed}.")
-        tensors[""] = inputs[(required or unfed)[0]]
-    for name in () if "" in arrays else required:
+        only, required = (required or unfed)[0], []
+        tensors[only], arrays[only] = inputs[only], arrays.pop("")
+    for name in required:
         if invent is None:
             raise ValueError(f"The model needs values for {required}. Give each as NAME=FILE.npy.")
         tensors[name], arrays[name] = inputs[name], invent(name, inputs[name])
-    feeds = {
-        tensors[name].name: _checked(x, tensors[name], name or tensors[name].name)
-        for name, x in arrays.items()
-    }
+    checked = {name: _checked(x, tensors[name], name) for name, x in arrays.items()}
+    return session, fetches, tensors, checked
+
+
+def prepare_run(
+    options: argparse.Namespace, invent: Callable[[str, SymbolicTensor], np.ndarray] | None = None
+) -> Callable[[], dict[str, Any]]:
+    """Load the model and its inputs, and return the function that runs it."""
+    session, fetches, tensors, arrays = open_run(options, invent)
+    feeds = {tensors[name].name: array for name, array in arrays.items()}
     return lambda: session.run(fetches, feeds)

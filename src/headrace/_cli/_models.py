@@ -50,6 +50,14 @@ def reporting_errors(command: str) -> Iterator[None]:
     """End with a message, and not a traceback, if the model or its inputs are at fault."""
     try:
         yield
-    except (errors.OpError, OSError, ValueError, TypeError, KeyError, RuntimeError) as error:
+    except (
+        errors.OpError,
+        OSError,
+        ValueError,
+        TypeError,
+        KeyError,
+        RuntimeError,
+        ImportError,
+    ) as error:
         message = error.args[0] if isinstance(error, KeyError) else error
         sys.exit(f"headrace {command}: {printable(message)}")

@@ -10,6 +10,8 @@ COMMANDS = {
     "run": "run a TensorFlow program, unmodified, on headrace",
     "show": "describe a model file: signatures, variables and ops",
     "predict": "run a model file on .npy or .npz inputs",
+    "offload": "hand what it can of a model file to an accelerator",
+    "convert": "write a model file as ONNX",
     "profile": "time each op of a model file",
 }
 

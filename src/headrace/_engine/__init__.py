@@ -36,13 +36,14 @@ def _load_op_modules(op_type: str = "") -> Iterator[None]:
     # Searching the text is far quicker than importing, so modules that name the op come first.
     sources, quoted = _op_sources(), f'"{op_type}"'.encode()
     likely = (module for module, text in sources.items() if quoted in text)
-    for module in itertools.chain(likely, op_modules, sources):
+    for module in itertools.chain(likely, op_modules, sources, [_OFFLOAD_OPS]):
         importlib.import_module(module)
         yield None
 
 
 # Further modules that define ops, in later layers or on top of the engine.
 op_modules = [f"{__name__}.formats.checkpoints.kernels", f"{__name__}.formats.message_ops"]
+_OFFLOAD_OPS = "headrace.offload._executors"  # Rare and heavy, so it is searched last.
 
 hooks.load_op_modules = _load_op_modules
 hooks.compile_function = _deferred("backends.cpu.runner", "compile_function")

@@ -107,7 +107,7 @@ def _key(begin: Any, end: Any, strides: Any, masks: tuple[int, ...]) -> tuple[An
     return tuple(key) if ... in key else (*key, ...)
 
 
-def _array_key(bounds: Any, attrs: dict[str, Any]) -> tuple[Any, ...]:
+def array_key(bounds: Any, attrs: dict[str, Any]) -> tuple[Any, ...]:
     begin, end, strides = (tuple(vector.tolist()) for vector in bounds)
     return _key(begin, end, strides, tuple([attrs[name] for name in _MASKS]))
 
@@ -116,7 +116,7 @@ strided_slice = define_op(
     "StridedSlice", f"input: T, {_BOUNDS} -> output: T", Index=SHORT_INDICES, **_MASKS
 )
 strided_slice.moved_inputs = 1
-strided_slice.kernel(lambda x, *bounds, **attrs: x[_array_key(bounds, attrs)])
+strided_slice.kernel(lambda x, *bounds, **attrs: x[array_key(bounds, attrs)])
 
 
 @strided_slice.shape
@@ -182,7 +182,7 @@ strided_slice_grad.shape(lambda shape, *others: value_as_shape(shape))
 def _strided_slice_grad_kernel(shape: np.ndarray, *others: np.ndarray, **attrs: Any) -> np.ndarray:
     *bounds, upstream = others
     result = blank(shape.tolist(), upstream.dtype)
-    part = result[_array_key(bounds, attrs)]
+    part = result[array_key(bounds, attrs)]
     if part.shape != upstream.shape:
         raise ValueError(f"dy has shape {upstream.shape}, but the slice has shape {part.shape}.")
     part[...] = upstream
@@ -215,7 +215,7 @@ def with_slice(x: np.ndarray, *others: np.ndarray, **attrs: Any) -> np.ndarray:
     """A copy of `x` in which the slice given by begin, end and strides holds a value."""
     *bounds, value = others
     result = x.copy()
-    result[_array_key(bounds, attrs)] = value
+    result[array_key(bounds, attrs)] = value
     return result
 
 

@@ -1,0 +1,1 @@
+"""Lowers functions to ONNX, and runs them on ONNX Runtime."""
