@@ -42,7 +42,11 @@ def _load_op_modules(op_type: str = "") -> Iterator[None]:
 
 
 # Further modules that define ops, in later layers or on top of the engine.
-op_modules = [f"{__name__}.formats.checkpoints.kernels", f"{__name__}.formats.message_ops"]
+op_modules = [
+    f"{__name__}.formats.checkpoints.kernels",
+    f"{__name__}.formats.message_ops",
+    "headrace.data._ops",
+]
 _OFFLOAD_OPS = "headrace.offload._executors"  # Rare and heavy, so it is searched last.
 
 hooks.load_op_modules = _load_op_modules

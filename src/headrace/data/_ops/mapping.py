@@ -1,0 +1,207 @@
+"""Datasets that call a traced function on each element."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from typing import Any
+
+from headrace._engine.core import dtypes
+from headrace._engine.core.function import FuncGraph, Function
+from headrace._engine.core.lookup import raw
+from headrace._engine.core.shape import TensorShape
+from headrace._engine.core.state import override, state
+from headrace._engine.core.tensor import TensorSpec
+from headrace.data._ops.source import (
+    AUTOTUNE,
+    FUNC,
+    NAMED,
+    Call,
+    Items,
+    Source,
+    Stage,
+    at_least,
+    blocks_of,
+    dataset_op,
+    define_maker,
+    pieces,
+    rows,
+    rows_of,
+)
+from headrace.data._ops.threads import Debug, map_in_order
+
+CALLING = "input_dataset: variant, other_arguments: *Targuments"
+_MAP_ATTRS = NAMED | {"f": FUNC, "use_inter_op_parallelism": True, "preserve_cardinality": False}
+_FEW = 32  # A dataset with fewer elements does not pay for tracing a function of blocks.
+_BLOCK_ROWS, _BLOCK_VALUES = 128, 1 << 18
+
+
+def _trace_on_blocks(call: Call) -> Function:
+    from headrace._engine.transforms.vectorize.vectorizer import Vectorizer, varies
+
+    row, count = call.function, len(call.function.inputs) - len(call.captured)
+    ends = [*row.inputs[:count], *row.outputs]
+    if not count or any(t.dtype is dtypes.variant for t in ends) or any(map(varies, row.nodes)):
+        raise NotImplementedError
+    with override(state, graph=None, recorders=()):
+        graph = FuncGraph("vectorized")
+        with graph.as_default():
+            specs = [TensorSpec(TensorShape([None]) + t.shape, t.dtype) for t in row.inputs[:count]]
+            arguments = [graph.add_argument(spec) for spec in [*specs, *row.inputs[count:]]]
+            vectorizer = Vectorizer(raw.Shape(arguments[0])[0], may_loop=False)
+            inputs = [*map(vectorizer.stacked, arguments[:count])]
+            inputs += map(vectorizer.shared, arguments[count:])
+            return graph.finish([each.stacked for each in vectorizer.apply(row, inputs)])
+
+
+def _on_blocks(call: Call) -> Call | None:
+    """The function of many elements at once, if every op in it has a batching rule."""
+    known = vars(call.function)
+    if "on_blocks" not in known:
+        try:
+            known["on_blocks"] = _trace_on_blocks(call)
+        except (NotImplementedError, ValueError):
+            known["on_blocks"] = None
+    return known["on_blocks"] and Call(known["on_blocks"], call.captured)
+
+
+def _rows_at_once(function: Function) -> int:
+    """How many elements make a block whose largest tensor stays in the cache."""
+    tensors = [*function.inputs, *(t for node in function.nodes for t in node.outputs)]
+    batched = [t.shape.sizes for t in tensors if t.shape.sizes is None or None in t.shape.sizes]
+    if any(sizes is None or sizes.count(None) > 1 for sizes in batched):
+        return 1
+    largest = max((math.prod(filter(None, sizes or ())) for sizes in batched), default=1)
+    return max(1, min(_BLOCK_ROWS, _BLOCK_VALUES // largest))
+
+
+@dataset_op("MapDataset", CALLING, force_synchronous=False, **_MAP_ATTRS)
+@dataset_op(
+    "ParallelMapDatasetV2",
+    f"{CALLING}, num_parallel_calls: int64",
+    deterministic="default",
+    use_unbounded_threadpool=False,
+    **_MAP_ATTRS,
+)
+class Map(Stage):
+    def __init__(self, source: Source, captured: Any, width: int = 1, *, f: Function) -> None:
+        if width != AUTOTUNE:
+            at_least(1, num_parallel_calls=width)
+        self._call, self._width = Call(f, captured), width
+        super().__init__(source, self._call)
+
+    def _mapped(self, step: Any, items: Items) -> Items:
+        at_once = self._width != AUTOTUNE and not self._call.is_pure
+        return map_in_order(step, items, self._width, at_once)
+
+    def _vectorized(self) -> Call | None:
+        is_short = 0 <= self.source.cardinality() < _FEW
+        return None if is_short or Debug.is_on else _on_blocks(self._call)
+
+    def _mapped_blocks(self, call: Call, size: int) -> Items:
+        def step(block: Any) -> Any:
+            result = call(block)
+            if type(result) is tuple or result is block:
+                return (result,)
+            # Row by row finds which element is at fault, or gives results of several shapes.
+            return list(blocks_of(map(self._call, rows(block)), size))
+
+        return itertools.chain.from_iterable(self._mapped(step, self.source.blocks(size)))
+
+    def elements(self) -> Items:
+        call = self._vectorized() if self.is_pure else None
+        size = 1 if call is None else _rows_at_once(call.function)
+        if call is None or size < 4:
+            return self._mapped(self._call, self.source.elements())
+        return rows_of(self._mapped_blocks(call, size))
+
+    def blocks(self, size: int) -> Items:
+        call = self._vectorized() if size > 1 else None
+        if call is None:
+            return super().blocks(size)
+        # Small batches are cut from larger blocks, which share the cost of a call.
+        larger = size * max(1, _rows_at_once(call.function) // size if self.is_pure else 1)
+        blocks = self._mapped_blocks(call, larger)
+        return blocks if larger == size else (p for block in blocks for p in pieces(block, size))
+
+    def cardinality(self) -> int:
+        return self.source.cardinality()
+
+
+@dataset_op("FilterDataset", CALLING, predicate=FUNC, **NAMED)
+class Filter(Stage):
+    def __init__(self, source: Source, captured: Any, *, predicate: Function) -> None:
+        self._test = Call(predicate, captured)
+        super().__init__(source, self._test)
+
+    def _kept(self, items: Any) -> Items:
+        for item in items:
+            verdict = self._test(item)
+            if type(verdict) is not tuple:
+                yield verdict
+            elif verdict[0]:
+                yield item
+
+    def _kept_blocks(self, test: Call, size: int) -> Items:
+        for block in self.source.blocks(size):
+            verdicts = test(block)
+            if type(verdicts) is not tuple:
+                yield from blocks_of(self._kept(rows(block)), size)
+            elif verdicts[0].any():
+                yield tuple([array[verdicts[0]] for array in block])
+
+    def _vectorized(self) -> Call | None:
+        is_worth_it = self.is_pure and not 0 <= self.source.cardinality() < _FEW
+        test = _on_blocks(self._test) if is_worth_it and not Debug.is_on else None
+        return test if test and _rows_at_once(test.function) >= 4 else None
+
+    def elements(self) -> Items:
+        test = self._vectorized()
+        if test is None:
+            return self._kept(self.source.elements())
+        return rows_of(self._kept_blocks(test, _rows_at_once(test.function)))
+
+    def blocks(self, size: int) -> Items:
+        test = self._vectorized()
+        return super().blocks(size) if test is None else self._kept_blocks(test, size)
+
+
+@dataset_op("TakeWhileDataset", CALLING, predicate=FUNC, **NAMED)
+class TakeWhile(Stage):
+    def __init__(self, source: Source, captured: Any, *, predicate: Function) -> None:
+        self._test = Call(predicate, captured)
+        super().__init__(source, self._test)
+
+    def elements(self) -> Items:
+        for item in self.source.elements():
+            verdict = self._test(item)
+            if type(verdict) is tuple and not verdict[0]:
+                return
+            yield item if type(verdict) is tuple else verdict
+
+
+class Scan(Stage):
+    def __init__(self, source: Source, initial: Any, captured: Any, *, f: Function) -> None:
+        self._initial, self._call = tuple(initial), Call(f, captured)
+        super().__init__(source, self._call)
+
+    def elements(self) -> Items:
+        current, count = self._initial, len(self._initial)
+        for item in self.source.elements():
+            if type(item) is tuple and type(item := self._call(current + item)) is tuple:
+                current, item = item[:count], item[count:]
+            yield item
+
+    def cardinality(self) -> int:
+        return self.source.cardinality()
+
+
+define_maker(
+    "ScanDataset",
+    "input_dataset: variant, initial_state: *Tstate, other_arguments: *Targuments",
+    Scan,
+    f=FUNC,
+    preserve_cardinality=False,
+    use_default_device=True,
+    **NAMED,
+)

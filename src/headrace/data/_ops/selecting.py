@@ -1,0 +1,287 @@
+"""Datasets that pass on some or all elements of another, unchanged."""
+
+from __future__ import annotations
+
+import itertools
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from headrace._engine.core import errors
+from headrace._engine.core.file_access import check_file_access
+from headrace._engine.core.origin import Origin
+from headrace.data._ops.source import (
+    AUTOTUNE,
+    INFINITE,
+    NAMED,
+    TYPED,
+    UNKNOWN,
+    Items,
+    Source,
+    Stage,
+    at_least,
+    cut,
+    dataset_op,
+    define_maker,
+    invalid,
+)
+from headrace.data._ops.threads import read_ahead
+
+INPUT = "input_dataset: variant"
+_COUNTED = f"{INPUT}, count: int64"
+
+
+class Relay(Stage):
+    """A stage that treats a stream of elements and one of blocks alike."""
+
+    def relay(self, read: Callable[[Source], Items]) -> Items:
+        """The stream, given how to start one of a dataset."""
+        return read(self.source)
+
+    def elements(self) -> Items:
+        return self.relay(lambda source: source.elements())
+
+    def blocks(self, size: int) -> Items:
+        return self.relay(lambda source: source.blocks(size))
+
+    def cardinality(self) -> int:
+        return self.source.cardinality()
+
+
+define_maker("OptionsDataset", INPUT, lambda source: source, serialized_options=str, **NAMED)
+
+
+@dataset_op(
+    "PrefetchDataset",
+    f"{INPUT}, buffer_size: int64",
+    slack_period=0,
+    legacy_autotune=True,
+    buffer_size_min=0,
+    **NAMED,
+)
+class Prefetch(Relay):
+    def __init__(self, source: Source, depth: int) -> None:
+        at_least(AUTOTUNE, buffer_size=depth)
+        super().__init__(source)
+        self._depth, self._at_once = depth, depth != AUTOTUNE and not source.is_pure
+
+    def elements(self) -> Items:
+        return read_ahead(self.source.elements(), self._depth, self._at_once)
+
+    def blocks(self, size: int) -> Items:
+        if self._at_once:
+            return Source.blocks(self, size)
+        depth = self._depth if self._depth == AUTOTUNE else -(-self._depth // size)
+        return read_ahead(self.source.blocks(size), depth, False)
+
+
+@dataset_op("RepeatDataset", _COUNTED, **NAMED)
+class Repeat(Relay):
+    def __init__(self, source: Source, count: int) -> None:
+        super().__init__(source)
+        self._count = count
+
+    def relay(self, read: Callable[[Source], Items]) -> Items:
+        for _ in itertools.count() if self._count < 0 else range(self._count):
+            item = None
+            for item in read(self.source):
+                yield item
+            if item is None and self._count < 0:
+                return
+
+    def blocks(self, size: int) -> Items:
+        if 0 <= self.source.cardinality() < size or not self.is_pure:
+            return Source.blocks(self, size)
+        return super().blocks(size)
+
+    def cardinality(self) -> int:
+        count = self.source.cardinality()
+        if count == 0 or self._count == 0:
+            return 0
+        return INFINITE if self._count < 0 else count if count < 0 else count * self._count
+
+
+@dataset_op("TakeDataset", _COUNTED, **NAMED)
+class Take(Stage):
+    def __init__(self, source: Source, count: int) -> None:
+        super().__init__(source)
+        self._count = sys.maxsize if count < 0 else count
+
+    def _first(self, items: Items, are_blocks: bool) -> Items:
+        left = self._count
+        while left > 0 and (item := next(items, None)) is not None:
+            if type(item) is tuple:
+                item = cut(item, 0, left) if are_blocks else item
+                left -= len(item[0]) if are_blocks else 1
+            yield item
+
+    def elements(self) -> Items:
+        return self._first(self.source.elements(), False)
+
+    def blocks(self, size: int) -> Items:
+        return self._first(self.source.blocks(size), True) if self.is_pure else super().blocks(size)
+
+    def cardinality(self) -> int:
+        count = self.source.cardinality()
+        if self._count == sys.maxsize or (count == UNKNOWN and self._count):
+            return count
+        return self._count if count < 0 else min(count, self._count)
+
+    def table(self) -> Any:
+        table = self.source.table()
+        return table and cut(table, 0, self._count)
+
+
+@dataset_op("SkipDataset", _COUNTED, **NAMED)
+class Skip(Stage):
+    def __init__(self, source: Source, count: int) -> None:
+        super().__init__(source)
+        self._count = count
+
+    def _rest(self, items: Items, are_blocks: bool) -> Items:
+        left = self._count
+        while left > 0 and (item := next(items, None)) is not None:
+            if type(item) is not tuple:
+                yield item
+            elif (left := left - (len(item[0]) if are_blocks else 1)) < 0:
+                yield cut(item, left, None)
+        if self._count >= 0:
+            yield from items
+
+    def elements(self) -> Items:
+        return self._rest(self.source.elements(), False)
+
+    def blocks(self, size: int) -> Items:
+        return self._rest(self.source.blocks(size), True) if self.is_pure else super().blocks(size)
+
+    def cardinality(self) -> int:
+        count = self.source.cardinality()
+        return count if count < 0 else 0 if self._count < 0 else max(0, count - self._count)
+
+    def table(self) -> Any:
+        table = self.source.table() if self._count >= 0 else None
+        return table and cut(table, self._count, None)
+
+
+@dataset_op(
+    "ShardDataset", f"{INPUT}, num_shards: int64, index: int64", require_non_empty=False, **NAMED
+)
+class Shard(Stage):
+    def __init__(self, source: Source, shards: int, index: int, *, require_non_empty: bool) -> None:
+        at_least(1, num_shards=shards)
+        if not 0 <= index < shards:
+            raise ValueError(f"index must be between 0 and {shards - 1}, got {index}.")
+        super().__init__(source)
+        self._shards, self._index, self._needs_all = shards, index, require_non_empty
+
+    def elements(self) -> Items:
+        position = 0
+        for item in self.source.elements():
+            if type(item) is not tuple or position % self._shards == self._index:
+                yield item
+            position += type(item) is tuple
+        if self._needs_all and position < self._shards:
+            yield invalid(f"The dataset has {position} elements for {self._shards} shards.")
+
+    def cardinality(self) -> int:
+        count = self.source.cardinality()
+        return count if count < 0 else len(range(self._index, count, self._shards))
+
+
+@dataset_op("UniqueDataset", INPUT, **NAMED)
+class Unique(Stage):
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
+
+    def elements(self) -> Items:
+        seen = set()
+        for item in self.source.elements():
+            key = (item[0].shape, *item[0].flat) if type(item) is tuple else item
+            if key not in seen:
+                seen.add(key)
+                yield item
+
+
+@dataset_op("IgnoreErrorsDataset", INPUT, log_warning=False, **TYPED)
+class IgnoreErrors(Relay):
+    def __init__(self, source: Source, *, log_warning: bool) -> None:
+        super().__init__(source)
+        self._warns = log_warning
+
+    def relay(self, read: Callable[[Source], Items]) -> Items:
+        for item in read(self.source):
+            if type(item) is tuple:
+                yield item
+            elif self._warns:
+                import logging
+
+                logging.getLogger("tensorflow").warning("A dataset skips an error: %s", item)
+
+    def cardinality(self) -> int:
+        return UNKNOWN
+
+
+@dataset_op("AssertCardinalityDataset", f"{INPUT}, cardinality: int64", **TYPED)
+class AssertCardinality(Stage):
+    def __init__(self, source: Source, expected: int) -> None:
+        super().__init__(source)
+        self._expected = expected
+
+    def _mismatch(self, found: str) -> errors.OpError:
+        expected = "infinitely many" if self._expected == INFINITE else self._expected
+        return errors.FailedPreconditionError.of(
+            f"Input dataset was expected to contain {expected} elements but contained {found}."
+        )
+
+    def elements(self) -> Items:
+        count = 0
+        for item in self.source.elements():
+            count += type(item) is tuple
+            if count > self._expected >= 0:
+                yield self._mismatch(f"at least {count}")
+                return
+            yield item
+        if count != self._expected:
+            yield self._mismatch(f"only {count}")
+
+    def cardinality(self) -> int:
+        return self._expected
+
+
+class MemoryCache(Stage):
+    """Keeps the elements of the first complete pass."""
+
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
+        self._kept: Source | None = None
+
+    def _fill(self) -> Items:
+        from headrace.data._ops.sources import Listed
+
+        kept = []
+        # After `take`, a reader that knows the length may never ask for the end.
+        count = self.source.cardinality()
+        for item in self.source.elements():
+            if type(item) is tuple:
+                kept.append(item)
+                self._kept = Listed(kept) if len(kept) == count else self._kept
+            yield item
+        self._kept = Listed(kept)
+
+    def elements(self) -> Items:
+        return self._fill() if self._kept is None else self._kept.elements()
+
+    def cardinality(self) -> int:
+        return self.source.cardinality()
+
+
+def _cache(source: Source, filename: bytes, *, origin: Origin | None) -> Source:
+    if not filename:
+        return source if source.table() else MemoryCache(source)
+    from headrace.data._ops.storing import FileCache
+
+    check_file_access(filename, origin, writing=True)
+    return FileCache(source, filename)
+
+
+define_maker("CacheDataset", f"{INPUT}, filename: string", _cache, **NAMED)
