@@ -75,7 +75,9 @@ class DatasetBase(DatasetV2):
         return result
 
     def _then(self, op: Any, *inputs: Any, spec: Any = None, **attrs: Any) -> Any:
-        return self._made_by(op, self.element_spec if spec is None else spec, self, *inputs, **attrs)
+        return self._made_by(
+            op, self.element_spec if spec is None else spec, self, *inputs, **attrs
+        )
 
     def _become(self, other: DatasetBase) -> None:
         vars(self).update(vars(other), _label=type(self).__name__)
@@ -119,7 +121,9 @@ class DatasetBase(DatasetV2):
         count = int(self.cardinality())  # type: ignore[call-overload]
         if count < 0:
             raise TypeError(
-                "The dataset is infinite." if count == INFINITE else "The dataset length is unknown."
+                "The dataset is infinite."
+                if count == INFINITE
+                else "The dataset length is unknown."
             )
         return count
 
@@ -135,7 +139,9 @@ class DatasetBase(DatasetV2):
     def reduce(self, initial_state: Any, reduce_func: Any, name: str | None = None) -> Any:
         """The last state, where each is `reduce_func(state, element)`."""
         initial = _structure.normalize(initial_state)
-        step, spec = _structure.trace_with_state(reduce_func, initial, self.element_spec, lambda s: s)
+        step, spec = _structure.trace_with_state(
+            reduce_func, initial, self.element_spec, lambda s: s
+        )
         inputs = self._variant_tensor, _structure.to_tensors(spec, initial), step.captured
         tensors = raw.ReduceDataset(*inputs, f=step.function, **_structure.flat_attrs(spec))
         return _structure.from_tensors(spec, tensors)

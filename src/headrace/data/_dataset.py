@@ -192,7 +192,9 @@ class Dataset(DatasetBase):
         return result
 
     def _mapped(self, traced: Traced, spec: Any, width: Any = None) -> Dataset:
-        op, more = (raw.MapDataset, ()) if width is None else (raw.ParallelMapDatasetV2, [int64(width)])
+        op, more = (
+            (raw.MapDataset, ()) if width is None else (raw.ParallelMapDatasetV2, [int64(width)])
+        )
         attrs = {"f": traced.function, "preserve_cardinality": True}
         return self._then(op, traced.captured, *more, spec=spec, **attrs)
 
@@ -289,7 +291,9 @@ class Dataset(DatasetBase):
 
     def prefetch(self, buffer_size: Any, name: Name = None) -> Dataset:
         """Compute up to `buffer_size` elements before they are asked for."""
-        return self._then(raw.PrefetchDataset, int64(AUTOTUNE if buffer_size is None else buffer_size))
+        return self._then(
+            raw.PrefetchDataset, int64(AUTOTUNE if buffer_size is None else buffer_size)
+        )
 
     def unique(self, name: Name = None) -> Dataset:
         """The elements without their repetitions."""
@@ -355,7 +359,9 @@ class Dataset(DatasetBase):
         before = {getattr(s, "shape", [None])[0] for s in nest.flatten(self.element_spec)}
         is_even = size and all(count is not None and count % size == 0 for count in before)
         spec = _structure.batched(rows, size if is_even or drop_remainder is True else None)
-        result = self._with_rows_apart()._then(raw.RebatchDatasetV2, sizes, drop_remainder, spec=spec)
+        result = self._with_rows_apart()._then(
+            raw.RebatchDatasetV2, sizes, drop_remainder, spec=spec
+        )
         result._batch_size = None if size is None else int64(size)
         return result
 
@@ -363,7 +369,7 @@ class Dataset(DatasetBase):
         self, size: Any, shift: Any = None, stride: Any = 1, drop_remainder: Any = False,
         name: Name = None,
     ) -> Dataset:  # fmt: skip
-        """Every `shift` elements, a dataset for each component of `size` elements `stride` apart."""
+        """Every `shift` elements, a dataset per component of `size` elements `stride` apart."""
         if any(len(_structure.flat_specs(s)) != 1 for s in nest.flatten(self.element_spec)):
             raise TypeError(f"window() cannot split elements of type {self.element_spec}.")
         numbers = map(int64, (size, size if shift is None else shift, stride))
@@ -383,7 +389,9 @@ class Dataset(DatasetBase):
             "reduce_func": _of_datasets(reduce_func, (_INT64, self._type_spec)),
             "window_size_func": int64_function(size_of, _INT64, "window_size_func"),
         }
-        return self._calling(raw.GroupByWindowDataset, traced["reduce_func"].spec.element_spec, traced)
+        return self._calling(
+            raw.GroupByWindowDataset, traced["reduce_func"].spec.element_spec, traced
+        )
 
     def _calling(self, op: Any, spec: Any, traced: dict[str, Traced]) -> Dataset:
         functions = {role: each.function for role, each in traced.items()}

@@ -83,7 +83,9 @@ class CsvDataset(Dataset):
         exclude_cols: Any = None,
     ) -> None:  # fmt: skip
         defaults = [
-            convert_to_tensor([], each) if isinstance(each, dtypes.DType) else convert_to_tensor(each)
+            convert_to_tensor([], each)
+            if isinstance(each, dtypes.DType)
+            else convert_to_tensor(each)
             for each in record_defaults
         ]
         none = np.empty(0, np.int64)

@@ -91,7 +91,9 @@ def from_generator(cls: Any, generator: Any, args: Any, types: Any, shapes: Any,
         try:
             parts = _structure.leaves_like(spec, value)
         except (TypeError, ValueError) as error:
-            raise TypeError(f"`generator` yielded an element of another structure. {error}") from None
+            raise TypeError(
+                f"`generator` yielded an element of another structure. {error}"
+            ) from None
         return tuple(array for arrays in map(_arrays, leaves, parts) for array in arrays)
 
     def start(arrays: list[np.ndarray]) -> Iterator[Any]:
@@ -192,7 +194,11 @@ def bucketed(
             f"There must be one more batch size than boundaries, got {len(batch_sizes)} sizes and "
             f"{len(boundaries)} boundaries."
         )
-    boundaries, batch_sizes, spec = int64(list(boundaries)), int64(batch_sizes), dataset.element_spec
+    boundaries, batch_sizes, spec = (
+        int64(list(boundaries)),
+        int64(batch_sizes),
+        dataset.element_spec,
+    )
 
     def bucket_of(*element: Any) -> Tensor:
         return tf.reduce_sum(tf.cast(boundaries <= int64(length_of(*element)), dtypes.int64))
@@ -227,7 +233,9 @@ def sample(cls: Any, datasets: Any, weights: Any, random: Callable[[], Any], sto
         return cls.choose_from_datasets(datasets, choices, stop)
     weights = convert_to_tensor([1.0] * len(datasets) if weights is None else weights)
     if not weights.shape.is_compatible_with([len(datasets)]):
-        raise ValueError(f"There are {len(datasets)} datasets, but weights of shape {weights.shape}.")
+        raise ValueError(
+            f"There are {len(datasets)} datasets, but weights of shape {weights.shape}."
+        )
     if not weights.dtype.is_floating:
         raise TypeError(f"`weights` must be float32 or float64, got {weights.dtype.name}.")
     if (known := static_value(weights)) is not None and known.any():

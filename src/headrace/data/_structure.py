@@ -103,7 +103,10 @@ def _leaf_specs(spec: Any) -> list[TensorSpec]:
     if can_batch(spec):
         packed = batching_of(spec)._flat_tensor_specs
         # Packed rows stay stacked as they are, so a batch has more axes than a single value.
-        return [TensorSpec(None, each.dtype) if each.dtype is dtypes.variant else each for each in packed]
+        return [
+            TensorSpec(None, each.dtype) if each.dtype is dtypes.variant else each
+            for each in packed
+        ]
     return nest.flatten(spec._component_specs, expand_composites=True)
 
 
@@ -126,7 +129,9 @@ def to_tensors(spec: Any, element: Any, batched: bool = False) -> list[Tensor]:
             tensors.append(value)
         elif can_batch(leaf):
             rows = batching_of(leaf)
-            tensors += rows._to_batched_tensor_list(value) if batched else rows._to_tensor_list(value)
+            tensors += (
+                rows._to_batched_tensor_list(value) if batched else rows._to_tensor_list(value)
+            )
         else:
             tensors += nest.flatten(leaf._to_components(value), expand_composites=True)
     return tensors

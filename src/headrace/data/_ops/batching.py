@@ -84,12 +84,16 @@ class Batch(Stage):
 
     def cardinality(self) -> int:
         count = self.source.cardinality()
-        return count if count < 0 else count // self._size if self._drops else -(-count // self._size)
+        return (
+            count if count < 0 else count // self._size if self._drops else -(-count // self._size)
+        )
 
 
 def _padded(column: Sequence[np.ndarray], shape: list[int], padding: np.ndarray) -> np.ndarray:
     for array in column:
-        if array.ndim != len(shape) or any(0 <= n < m for n, m in zip(shape, array.shape, strict=True)):
+        if array.ndim != len(shape) or any(
+            0 <= n < m for n, m in zip(shape, array.shape, strict=True)
+        ):
             raise ValueError(f"An element of shape {list(array.shape)} does not fit {shape}.")
     largest = map(max, zip(*[array.shape for array in column], strict=True))
     sizes = [found if wanted < 0 else wanted for wanted, found in zip(shape, largest, strict=True)]

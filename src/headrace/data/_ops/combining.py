@@ -51,7 +51,9 @@ class Zip(Source):
 
     def cardinality(self) -> int:
         counts = [source.cardinality() for source in self._sources]
-        return UNKNOWN if UNKNOWN in counts else min((n for n in counts if n >= 0), default=INFINITE)
+        return (
+            UNKNOWN if UNKNOWN in counts else min((n for n in counts if n >= 0), default=INFINITE)
+        )
 
     def table(self) -> Element | None:
         tables: list[Any] = [source.table() for source in self._sources]

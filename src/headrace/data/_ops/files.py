@@ -184,7 +184,9 @@ class Csv(Files):
         self._width = 0 if selected else len(defaults) + len(excluded)
         self._columns = selected or [n for n in range(self._width) if n not in excluded]
         if len(self._columns) != len(defaults):
-            raise ValueError(f"There are {len(defaults)} defaults for {len(self._columns)} columns.")
+            raise ValueError(
+                f"There are {len(defaults)} defaults for {len(self._columns)} columns."
+            )
         self._header, self._delimiter, self._quoted = header, delimiter, quoted
         self._missing, self._defaults, self._types = missing, defaults, output_types
 

@@ -142,7 +142,9 @@ def _single_element_kernel(dataset: np.ndarray) -> Any:
     cursor = Cursor(source_in(dataset))
     element = cursor.next()
     if element is None or cursor.next() is not None:
-        raise ValueError("Dataset was empty." if element is None else "Dataset had more than one element.")
+        raise ValueError(
+            "Dataset was empty." if element is None else "Dataset had more than one element."
+        )
     return element
 
 

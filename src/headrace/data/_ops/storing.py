@@ -9,8 +9,7 @@ from collections.abc import Iterator
 
 from headrace._engine.core import dtypes, errors
 from headrace._engine.core.origin import as_op_error
-from headrace._engine.formats import records
-from headrace._engine.formats import protos
+from headrace._engine.formats import protos, records
 from headrace._engine.formats.tensor_protos import make_ndarray, make_tensor_proto
 from headrace._engine.ops._paths import local_path
 from headrace.data._ops.source import Element, Items, Source, Stage

@@ -1,0 +1,5 @@
+"""TensorFlow 1 datasets and their iterators."""
+
+from headrace import _lazy
+
+__getattr__, __dir__ = _lazy.exports(__name__)

@@ -1,0 +1,3 @@
+from ._dataset import *
+from ._iterator import *
+from headrace.data import *  # type: ignore[assignment]

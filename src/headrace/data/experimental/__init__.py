@@ -1,0 +1,5 @@
+"""Less common dataset sources and transformations."""
+
+from headrace import _lazy
+
+__getattr__, __dir__ = _lazy.exports(__name__)

@@ -1,0 +1,5 @@
+"""Names that TensorFlow marks as experimental."""
+
+from headrace import _lazy
+
+__getattr__, __dir__ = _lazy.exports(__name__)

@@ -1,0 +1,1 @@
+from headrace.data._optional import Optional as Optional
