@@ -91,7 +91,7 @@ def non_max_suppression_padded(
         def select(pair: Any) -> Any:
             if (pair[0].shape.rank or 2) > 2:
                 return tf.map_fn(select, pair, fn_output_signature=(int32, int32))
-            attrs = {"pad_to_max_output_size": pad_to_max_output_size}
+            attrs: dict[str, Any] = {"pad_to_max_output_size": pad_to_max_output_size}
             return tuple(raw.NonMaxSuppressionV4(*pair, *limits, **attrs))
 
         return select((boxes, scores))

@@ -222,8 +222,8 @@ def write_jpeg(
     optimize_size: bool = False,
     chroma_downsampling: bool = True,
     density_unit: str = "in",
-    x_density: int = 1,
-    y_density: int = 1,
+    x_density: int = 300,
+    y_density: int = 300,
     xmp_metadata: str = "",
 ) -> bytes:
     """A JPEG file."""

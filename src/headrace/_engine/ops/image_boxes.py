@@ -24,14 +24,16 @@ _PALETTE = np.array([
     [1, 1, 0, 1], [0, 0, 1, 1], [1, 0, 0, 1], [0, 1, 0, 1], [0.5, 0, 0.5, 1],
     [0.5, 0.5, 0, 1], [0.5, 0, 0, 1], [0, 0, 0.5, 1], [0, 1, 1, 1], [1, 0, 1, 1],
 ])  # fmt: skip
+_WHOLE = np.array([0, 0, 1, 1], np.float32)
 
 
-def _draw_kernel(images: np.ndarray, boxes: np.ndarray, colors: np.ndarray = _PALETTE) -> Any:
+def _draw_kernel(images: np.ndarray, boxes: np.ndarray, colors: Any = None) -> Any:
     if images.ndim != 4 or images.shape[3] not in (1, 3, 4):
         raise ValueError(f"expected a batch of images of 1, 3 or 4 channels, got {images.shape}.")
     _, height, width, channels = images.shape
     check_shape("the boxes", boxes.shape, (len(images), *boxes.shape[1:2], 4))
-    colors = colors if colors.size else _PALETTE
+    if colors is None or not colors.size:
+        colors = _PALETTE if channels > 1 else np.ones((1, 1))
     if colors.ndim != 2 or colors.shape[1] < channels:
         raise ValueError(f"colors must be rows of {channels} or more, got shape {colors.shape}.")
     result, last = images.copy(), np.array([height - 1, width - 1] * 2, np.float32)
@@ -97,7 +99,7 @@ def _distorted(stream: Stream, size: Any, boxes: Any, covered: Any, attrs: dict[
         raise ValueError("there are no boxes. Give one, or set use_image_if_no_bounding_boxes.")
     rows, columns, _ = size.tolist()
     extent = np.array([rows, columns] * 2, np.float32)
-    objects = (boxes.reshape(-1, 4) * extent if boxes.size else extent[None]).astype(int)
+    objects = ((boxes if boxes.size else _WHOLE).reshape(-1, 4) * extent).astype(int)
     objects = objects[(objects[:, 2:] - objects[:, :2]).prod(1) >= 1]
     low, high, words, chosen = objects[:, :2], objects[:, 2:], stream.each_word(), None
     for _ in range(attrs["max_attempts"]):

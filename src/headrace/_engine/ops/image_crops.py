@@ -189,7 +189,7 @@ def _define_glimpse(op_type: str, always_shifts: bool) -> None:
         at = offsets * extent if attrs["normalized"] else offsets
         if attrs["centered"]:
             at = (at + extent) / 2 if always_shifts or attrs["normalized"] else at + extent / 2
-        if always_shifts or attrs["centered"]:
+        if always_shifts or (attrs["centered"] and attrs["normalized"]):
             at = at - size.astype(np.float32) / 2
         result = np.empty((len(images), *size, images.shape[3]), np.float32)
         for glimpse, image, start in zip(result, images, at.astype(int), strict=True):

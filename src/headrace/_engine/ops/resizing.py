@@ -44,7 +44,8 @@ def _resized_shape(images: Tensor, size: Tensor, *rest: Tensor) -> Any:
     return batch, *size_pair(size), channels
 
 
-def _taps(rule: Callable[..., Taps], shape: Any, size: Any, attrs: dict[str, Any]) -> list[Taps]:
+def grid_taps(shape: Any, size: Any, rule: Callable[..., Taps], attrs: Any) -> list[Taps]:
+    """The taps for the rows and the columns of a resize."""
     if len(shape) != 4 or 0 in shape[1:]:
         raise ValueError(f"the images must have rank 4 and not be empty, got shape {shape}.")
     grid = {name: attrs[name] for name in _GRID if name in attrs}
@@ -84,7 +85,7 @@ def _define_gradient(op: OpDef, rule: Callable[..., Taps], types: Any) -> None:
 
     @back.kernel
     def kernel(grads: np.ndarray, original: np.ndarray, **attrs: Any) -> np.ndarray:
-        taps = _taps(rule, original.shape, grads.shape[1:3], attrs)
+        taps = grid_taps(original.shape, grads.shape[1:3], rule, attrs)
         return _carried_back(grads, original.shape, taps)
 
     @op.gradient
@@ -101,7 +102,7 @@ _define_gradient(bilinear, _resampling.linear, FLOATS)
 
 @bilinear.kernel
 def _bilinear_kernel(images: np.ndarray, size: np.ndarray, **attrs: Any) -> np.ndarray:
-    rows, columns = _taps(_resampling.linear, images.shape, positive_pair(size), attrs)
+    rows, columns = grid_taps(images.shape, positive_pair(size), _resampling.linear, attrs)
     x = images.astype(np.float32, copy=False)
     if images.shape[1:3] == tuple(size):
         return x
@@ -113,7 +114,9 @@ def _bilinear_kernel(images: np.ndarray, size: np.ndarray, **attrs: Any) -> np.n
 
 
 def _plain_kernel(rule: Callable[..., Taps]) -> Callable[..., np.ndarray]:
-    return lambda x, size, **attrs: _resampled(x, _taps(rule, x.shape, positive_pair(size), attrs))
+    return lambda x, size, **attrs: _resampled(
+        x, grid_taps(x.shape, positive_pair(size), rule, attrs)
+    )
 
 
 bicubic = _define_resize("ResizeBicubic", **_GRID)
@@ -136,14 +139,16 @@ nearest_back.gradient(lambda call, up: (nearest(up, _size_of(call.inputs[0]), **
 
 @nearest.kernel
 def _nearest_kernel(images: np.ndarray, size: np.ndarray, **attrs: Any) -> np.ndarray:
-    rows, columns = _taps(_resampling.nearest, images.shape, positive_pair(size), attrs)
+    rows, columns = grid_taps(images.shape, positive_pair(size), _resampling.nearest, attrs)
     return images.take(columns.sources[:, 0], 2).take(rows.sources[:, 0], 1)
 
 
 @nearest_back.kernel
 def _nearest_back_kernel(grads: np.ndarray, size: np.ndarray, **attrs: Any) -> np.ndarray:
     shape = (len(grads), *positive_pair(size), *grads.shape[3:])
-    return _carried_back(grads, shape, _taps(_resampling.nearest, shape, grads.shape[1:3], attrs))
+    return _carried_back(
+        grads, shape, grid_taps(shape, grads.shape[1:3], _resampling.nearest, attrs)
+    )
 
 
 _FILTER: dict[str, Any] = {"kernel_type": "lanczos3", "antialias": True}
@@ -164,7 +169,8 @@ scaled_back.shape(lambda grads, original, scale, translation: original.shape)
 batch_by_merging(scaled, 0)
 
 
-def _filter_taps(shape: Any, size: Any, scale: Any, shift: Any, attrs: Any) -> list[Taps]:
+def filter_taps(shape: Any, size: Any, scale: Any, shift: Any, attrs: Any) -> list[Taps]:
+    """The taps for the rows and the columns of ScaleAndTranslate."""
     if len(shape) != 4 or 0 in shape[1:]:
         raise ValueError(f"the images must have rank 4 and not be empty, got shape {shape}.")
     check_shape("scale", scale.shape, (2,))
@@ -178,12 +184,12 @@ def _filter_taps(shape: Any, size: Any, scale: Any, shift: Any, attrs: Any) -> l
 
 @scaled.kernel
 def _scaled_kernel(x: np.ndarray, size: np.ndarray, scale: Any, shift: Any, **attrs: Any) -> Any:
-    return _resampled(x, _filter_taps(x.shape, positive_pair(size), scale, shift, attrs))
+    return _resampled(x, filter_taps(x.shape, positive_pair(size), scale, shift, attrs))
 
 
 @scaled_back.kernel
 def _scaled_back_kernel(grads: np.ndarray, x: Any, scale: Any, shift: Any, **attrs: Any) -> Any:
-    taps = _filter_taps(x.shape, grads.shape[1:3], scale, shift, attrs)
+    taps = filter_taps(x.shape, grads.shape[1:3], scale, shift, attrs)
     return _carried_back(grads, x.shape, taps)
 
 

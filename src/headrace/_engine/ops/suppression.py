@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from headrace._engine.core import hooks
 from headrace._engine.core.attrs import Attr
 from headrace._engine.core.dtypes import float16, float32
 from headrace._engine.core.registry import OpDef, define_op
@@ -31,14 +32,17 @@ def _intersection_over_union(boxes: np.ndarray) -> _Overlaps:
     return overlaps
 
 
+def _check_limits(limit: Any, *others: Any) -> None:
+    if any(getattr(each, "ndim", 0) for each in (limit, *others)):
+        raise ValueError("max_output_size, the thresholds and soft_nms_sigma must be scalars.")
+    if limit < 0:
+        raise ValueError(f"max_output_size must not be negative, got {limit}.")
+
+
 def _select(
     overlaps: _Overlaps, scores: np.ndarray, limit: Any, threshold: Any, floor: Any, sigma: Any = 0
 ) -> tuple[list[int], list[Any]]:
     """The chosen boxes and their scores. A positive `sigma` lowers scores instead of dropping."""
-    if any(map(np.ndim, (limit, threshold, floor, sigma))):
-        raise ValueError("max_output_size, the thresholds and soft_nms_sigma must be scalars.")
-    if limit < 0 or sigma < 0:
-        raise ValueError(f"max_output_size and soft_nms_sigma are negative: {limit}, {sigma}.")
     left = np.flatnonzero(scores > floor)
     chosen: list[int] = []
     scores, values = scores[left], []
@@ -55,14 +59,37 @@ def _select(
     return chosen, values
 
 
+# Native kernels need outputs of known size, so this op pads its indices to one for each box.
+_fixed = define_op(
+    "_SuppressBoxes",
+    "boxes: float32, scores: float32, limit: int32, threshold: float32, floor: float32 "
+    "-> indices: int32, count: int32",
+).no_gradient()
+_fixed.shape(lambda boxes, scores, *limits: (scores.shape, ()))
+
+
+@_fixed.kernel
+def _fixed_kernel(boxes: np.ndarray, scores: np.ndarray, *limits: np.ndarray) -> Any:
+    chosen = _select(_intersection_over_union(boxes), scores, *limits)[0]
+    return np.array(chosen + [0] * (len(scores) - len(chosen))), len(chosen)
+
+
 def _select_boxes(
     boxes: np.ndarray, scores: Any, limit: Any, threshold: Any, floor: Any = -np.inf, sigma: Any = 0
-) -> tuple[list[int], list[Any]]:
+) -> tuple[Any, Any]:
+    _check_limits(limit, threshold, floor, sigma)
     check_shape("the boxes", boxes.shape, (scores.size, 4))
     check_shape("the scores", scores.shape, (len(boxes),))
     if not 0 <= threshold <= 1:
         raise ValueError(f"iou_threshold must be in [0, 1], got {threshold}.")
-    return _select(_intersection_over_union(boxes), scores, limit, threshold, floor, sigma)
+    if sigma < 0:
+        raise ValueError(f"soft_nms_sigma must not be negative, got {sigma}.")
+    if sigma:
+        return _select(_intersection_over_union(boxes), scores, limit, threshold, floor, sigma)
+    inputs = [np.asarray(each, np.float32) for each in (boxes, scores, threshold, floor)]
+    inputs.insert(2, np.asarray(limit, np.int32))
+    indices, count = hooks.run_op(_fixed, inputs, {}, None)
+    return indices[:count], scores[indices[:count]]
 
 
 def _selection_shape(boxes: Tensor, scores: Tensor, limit: Tensor, *rest: Tensor) -> Any:
@@ -83,14 +110,16 @@ def _define(version: str, inputs: str, outputs: str = "", **attrs: Any) -> OpDef
     signature += f" -> selected_indices: int32{outputs}"
     op = define_op(f"NonMaxSuppression{version}", signature, **attrs)
     op.shape(_selection_shape)
-    op.kernel(lambda *inputs: np.array(_select_boxes(*inputs)[0]))
+    op.kernel(lambda *inputs: _select_boxes(*inputs)[0])
     return op.no_gradient()
 
 
 _IOU, _FLOOR = ", iou_threshold: T_threshold", ", score_threshold: T_threshold"
 _TYPES: dict[str, Any] = {"T": _TYPE, "T_threshold": _TYPE}
 _v1 = _define("", "", iou_threshold=0.5)
-_v1.kernel(lambda *inputs, iou_threshold: np.array(_select_boxes(*inputs, iou_threshold)[0]))
+_v1.kernel(
+    lambda x, scores, limit, *, iou_threshold: _select_boxes(x, scores, limit, iou_threshold)[0]
+)
 _define("V2", _IOU, **_TYPES)
 _define("V3", _IOU + _FLOOR, **_TYPES)
 _v4 = _define("V4", _IOU + _FLOOR, ", valid_outputs: int32", pad_to_max_output_size=False, **_TYPES)
@@ -107,7 +136,7 @@ _v5 = _define(
 def _counted_kernel(*inputs: np.ndarray, pad_to_max_output_size: bool) -> Any:
     chosen, values = _select_boxes(*inputs)
     padding = [0] * (int(inputs[2]) - len(chosen)) * pad_to_max_output_size
-    return np.array(chosen + padding), np.array(values + padding), len(chosen)
+    return np.append(chosen, padding), np.append(values, padding), len(chosen)
 
 
 @_v4.kernel
@@ -136,6 +165,7 @@ _given.shape(lambda *inputs: (None,))
 
 @_given.kernel
 def _given_kernel(overlaps: np.ndarray, scores: np.ndarray, *limits: np.ndarray) -> np.ndarray:
+    _check_limits(*limits)
     check_shape("the scores", scores.shape, (scores.size,))
     check_shape("the overlaps", overlaps.shape, (scores.size, scores.size))
     return np.array(_select(lambda one, others: overlaps[others, one], scores, *limits)[0])
@@ -179,14 +209,15 @@ def _combined_kernel(
     count = _combined_count(classes, int(per_class), int(total), pad_per_class)
     result, valid = np.zeros((batch, count, 6), np.float32), np.zeros(batch, np.int32)
     for image in range(batch):
-        found = []
+        found = [np.empty((0, 6), np.float32)]
         for label in range(classes):
             own = boxes[image, :, label]
             chosen, values = _select_boxes(
                 own, scores[image, :, label], min(per_class, count), *thresholds
             )
-            found += [(*own[i], value, label) for i, value in zip(chosen, values, strict=True)]
-        best = sorted(found, key=lambda row: -row[4])[:count]
-        result[image, : len(best)], valid[image] = np.reshape(best, (-1, 6)), len(best)
+            found.append(np.column_stack([own[chosen], values, np.full(len(values), label)]))
+        rows = np.concatenate(found)
+        best = rows[np.argsort(-rows[:, 4], kind="stable")[:count]]
+        result[image, : len(best)], valid[image] = best, len(best)
     corners = result[..., :4].clip(0, 1) if clip_boxes else result[..., :4]
     return corners, result[..., 4], result[..., 5], valid
