@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install native demo test lint format record
+.PHONY: install native demo test lint format names record
 
 # Bytecode is compiled as an installed package's would be, so that imports are quick.
 install: .venv/installed native
@@ -38,6 +38,10 @@ lint: .venv/installed
 format: .venv/installed
 	$(BIN)/python -m ruff check --fix-only --quiet .
 	$(BIN)/python -m ruff format --quiet .
+
+# Rewrites the table of names in docs/compatibility.md.
+names: install
+	$(BIN)/python tools/compatibility.py
 
 # PEER is a Python that has real TensorFlow.
 record:

@@ -4,6 +4,7 @@
 
 #include "allocator.h"
 #include "dispatcher.h"
+#include "examples.h"
 #include "instruction_sets.h"
 #include "kernel.h"
 #include "plan.h"
@@ -57,6 +58,7 @@ PyMethodDef functions[] = {
      },
      METH_O, "Whether there is a native kernel of this name."},
     {"replay", replay, METH_VARARGS, "Redo recorded integer arithmetic for other inputs."},
+    {"read_features", read_features, METH_VARARGS, "Read features from serialized Examples."},
     {"thread_count", [](PyObject*, PyObject*) { return PyLong_FromLong(thread_count()); },
      METH_NOARGS, "How many threads a kernel may use."},
     {"set_thread_count",

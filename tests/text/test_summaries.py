@@ -116,3 +116,19 @@ def test_an_iterator_follows_a_growing_file(tmp_path):
         writer.add_summary(b"")
     writer.reopen()
     assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_traces_log_the_graphs_of_called_functions(tmp_path):
+    double = tf.function(lambda x: tf.multiply(x, 2, name="doubled"))
+    with tf.summary.create_file_writer(tmp_path).as_default():
+        for step in range(2):
+            tf.summary.trace_on()
+            assert double(tf.constant(2)) == 4
+            tf.summary.trace_export("call", step)
+        tf.summary.trace_on()
+        tf.summary.trace_off()
+        with pytest.raises(ValueError, match="trace_on"):
+            tf.summary.trace_export("none", 0)
+    runs = [v1.RunMetadata.FromString(data.item()) for *_, data in logged(tmp_path)]
+    graphs = [each.pre_optimization_graph for run in runs for each in run.function_graphs]
+    assert ["doubled" in [node.name for node in graph.node] for graph in graphs] == [True, True]

@@ -66,10 +66,12 @@ def frozen_model(options: argparse.Namespace) -> Frozen:
     expected = session.run(fetches, {tensors[name].name: x for name, x in arrays.items()})
     ends = [tensor.op.name for tensor in [*tensors.values(), *fetches.values()]]
     graph = imported(convert_variables_to_constants(session, session.graph.as_graph_def(), ends))
-    sides = (
+    fed, fetched = (
         [graph.get_tensor_by_name(t.name) for t in side.values()] for side in (tensors, fetches)
     )
-    graph_def, inputs, outputs = function_as_graph_def(cleaned(Function("main", graph, *sides)))
+    graph_def, inputs, outputs = function_as_graph_def(
+        cleaned(Function("main", graph, fed, fetched))
+    )
     input_names = [*map(_node_name, tensors)]
     output_names = [name + "_out" * (name in input_names) for name in map(_node_name, fetches)]
     _renamed(

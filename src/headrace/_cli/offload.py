@@ -60,9 +60,8 @@ def main(arguments: list[str]) -> None:
             [f"{n}:0" for n in expected], {f"{n}:0": x for n, x in inputs.items()}
         )
         for (name, value), result in zip(expected.items(), results, strict=True):
-            print(
-                f"Largest difference from the host in {_models.printable(name)}: {_difference(result, value):.3g}"
-            )
+            gap = _difference(result, value)
+            print(f"Largest difference from the host in {_models.printable(name)}: {gap:.3g}")
         write_message(fused, options.output)
         count = sum(node.op == "RemoteFusedGraphExecute" for node in fused.node)
         print(f"Wrote {options.output}, with {count} fused node{'s' * (count != 1)}.")

@@ -62,7 +62,7 @@ def _example(value: Any, tensor: SymbolicTensor) -> np.ndarray:
     if isinstance(value, TensorSpec):
         if not value.shape.is_fully_defined() or value.dtype is not tensor.dtype:
             raise ValueError(
-                f"The input {tensor.name} needs a full shape and dtype {tensor.dtype.name}, not {value}."
+                f"The input {tensor.name} needs a full shape and dtype {tensor.dtype!r}: {value}."
             )
         value = np.full(
             value.shape.as_list(), b"" if value.dtype.numpy.hasobject else 0, value.dtype.numpy

@@ -172,6 +172,9 @@ class ConcreteFunction(Trackable):
         # Inlining lets graphs and tapes see every op, so calls need no gradient rule.
         for variable in self.variables:
             variable._accessed()
+        for recorder in state.recorders:
+            if hasattr(recorder, "function_called"):
+                recorder.function_called(self)
         with op_scope(None, safe_name(getattr(self.graph, "name", "function"))):
             outputs, effects = replay_with_effects(legacy.replayable(self.function), inputs)
         return effects if self.structured_outputs is None else self._nested(outputs)

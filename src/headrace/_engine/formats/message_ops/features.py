@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from headrace import _native
 from headrace._engine.core import dtypes
 from headrace._engine.core.dtypes import DType
 from headrace._engine.core.shape import TensorShape
@@ -17,6 +18,7 @@ from headrace._engine.ops._sparse_rules import ranks_in_groups
 from headrace._engine.ops._strings import row_splits, shown
 
 KINDS = {dtypes.string: "bytes_list", dtypes.float32: "float_list", dtypes.int64: "int64_list"}
+_FIELD_NUMBERS = {dtype: number for number, dtype in enumerate(KINDS, 1)}
 
 
 class Column(NamedTuple):
@@ -72,6 +74,9 @@ class Batch:
 
     def columns(self, keys: Sequence[bytes], types: Sequence[DType]) -> list[Column]:
         """The features of Examples, which are also the context of SequenceExamples."""
+        kinds = bytes(_FIELD_NUMBERS[dtype] for dtype in types)
+        if (found := _native.read_features(self.records, list(keys), kinds)) is not None:
+            return [Column(key, *arrays) for key, arrays in zip(keys, found, strict=True)]
         maps = [message.features.feature for message in self._messages(protos.Example)]
         rows = range(len(maps))
         return [
