@@ -83,3 +83,17 @@ def test_variable_scopes_share_by_name(session):
     ]
     session.run(v1.global_variables_initializer())
     assert session.run(v1.losses.get_regularization_loss("net")) == 2
+
+
+def test_a_tuple_waits_for_all_its_parts(session):
+    counter = tf.Variable(0)
+    first, nothing = tf.tuple([1, None], control_inputs=[counter.assign_add(1)])
+    session.run(counter.initializer)
+    assert (session.run(first), nothing, session.run(counter)) == (1, None, 1)
+
+
+def test_an_op_can_be_declared_without_a_gradient(session):
+    op = tf.define_op("TestOpaque", "x: T -> y: T")
+    tf.no_gradient("TestOpaque")
+    x = tf.constant(1.0)
+    assert tf.gradients(op(x), x, aggregation_method=tf.AggregationMethod.ADD_N) == [None]

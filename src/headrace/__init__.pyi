@@ -38,6 +38,7 @@ from ._api.files import *
 from ._api.text import *
 from ._api.composites import *
 from ._api.logs import *
+from ._api.graph_helpers import *
 from ._api.optional import *
 from ._api.convolution import *
 from ._alias import alias_tensorflow as alias_tensorflow

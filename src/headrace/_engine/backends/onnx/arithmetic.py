@@ -145,4 +145,7 @@ def _einsum(b: Builder, inputs: list[Value], *, equation: str) -> Value:
     terms = zip(equation.partition("->")[0].replace(" ", "").split(","), inputs, strict=True)
     if len({len(x.shape) - len(term) for term, x in terms if "..." in term}) > 1:
         raise UnsupportedError("its ellipses stand for different ranks")
+    result = equation.partition("->")[2].replace("...", "").strip()
+    if len(set(result)) < len(result):
+        raise UnsupportedError("its result repeats a label")
     return b.Einsum(*inputs, equation=equation)
