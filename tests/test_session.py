@@ -97,3 +97,14 @@ def test_an_op_can_be_declared_without_a_gradient(session):
     tf.no_gradient("TestOpaque")
     x = tf.constant(1.0)
     assert tf.gradients(op(x), x, aggregation_method=tf.AggregationMethod.ADD_N) == [None]
+
+
+def test_a_saver_keeps_mutable_tables(session, tmp_path):
+    table = tf.lookup.experimental.MutableHashTable(tf.string, tf.int64, -1, name="ids")
+    saver = v1.train.Saver()
+    session.run(table.insert(["a"], [7]))
+    path = saver.save(session, tmp_path / "m", write_meta_graph=False)
+    assert [key for key, _ in tf.train.list_variables(path)] == ["ids-keys", "ids-values"]
+    session.run(table.remove(["a"]))
+    saver.restore(session, path)
+    assert session.run(table.lookup(tf.constant("a"))) == 7

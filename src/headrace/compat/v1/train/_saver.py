@@ -13,6 +13,7 @@ from headrace._engine.core.graph import get_default_graph
 from headrace._engine.core.lookup import raw
 from headrace._engine.core.shape import TensorShape
 from headrace._engine.core.static import static_value
+from headrace._engine.core.trackable import VARIABLE_VALUE, Trackable
 from headrace._engine.formats import protos
 from headrace._engine.formats.checkpoints import directory
 from headrace._engine.formats.checkpoints.directory import (
@@ -37,10 +38,15 @@ def _by_name(var_list: Any) -> dict[str, Any]:
         return dict(sorted(var_list.items()))
     named: dict[str, Any] = {}
     for item in var_list:
-        name = item.name.partition(":")[0] if item.graph is None else item.op.name
+        name = item.name.partition(":")[0] if getattr(item, "graph", None) is None else item.op.name
         if named.setdefault(name, item) is not item:
             raise ValueError(f"At least two variables have the same name: {name}.")
     return dict(sorted(named.items()))
+
+
+def _tensors_of(owner: Any) -> dict[str, Any]:
+    is_plain = not isinstance(owner, Trackable) or isinstance(owner, tf.Variable)
+    return {VARIABLE_VALUE: owner} if is_plain else owner._serialize_to_tensors()
 
 
 def _slice_spec(variable: Any) -> str:
@@ -100,9 +106,10 @@ class Saver:
         """Add the ops, if the constructor was told to defer that."""
         if self._built:
             return
-        listed = (
-            get_collection(GraphKeys.GLOBAL_VARIABLES) if self._var_list is None else self._var_list
-        )
+        listed = self._var_list
+        if listed is None:
+            keys = GraphKeys.GLOBAL_VARIABLES, GraphKeys.SAVEABLE_OBJECTS
+            listed = [item for key in keys for item in get_collection(key)]
         self._variables, self._built = _by_name(listed), True
         if not self._variables and not self._allow_empty:
             raise ValueError("No variables to save.")
@@ -122,30 +129,32 @@ class Saver:
             **self._limits,
         )
 
-    def _entries(self) -> tuple[list[str], list[str], list[Any]]:
-        """The keys, slice specs and variables. A key may stand for a list of slices."""
-        rows = [
-            (k, _slice_spec(v), v)
-            for k, item in self._variables.items()
-            for v in tf.nest.flatten(item)
+    def _stored(self) -> list[tuple[Any, str, str, Any]]:
+        """Each tensor to store: its owner, its name there, its key, and the tensor itself.
+
+        A key may stand for a list of slices, and a table has two tensors.
+        """
+        return [
+            (owner, part, key if part == VARIABLE_VALUE else key + part.removeprefix("table"), x)
+            for key, item in self._variables.items()
+            for owner in tf.nest.flatten(item)
+            for part, x in _tensors_of(owner).items()
         ]
-        return tuple(map(list, zip(*rows, strict=True)))  # type: ignore[return-value]
 
     def _save(self, prefix: Any) -> Any:
-        return raw.SaveV2(prefix, *self._entries())
+        owners, _, keys, tensors = zip(*self._stored(), strict=True)
+        return raw.SaveV2(prefix, keys, [*map(_slice_spec, owners)], tensors)
 
     def _restore(self, prefix: Any) -> list[Any]:
-        names, specs, variables = self._entries()
-        values = raw.RestoreV2(prefix, names, specs, dtypes=[v.dtype for v in variables])
-        if self._reshape:
-            values = [
-                tf.reshape(value, v.shape) for value, v in zip(values, variables, strict=True)
-            ]
-        if tf.executing_eagerly():
-            values = [v._checked(value) for value, v in zip(values, variables, strict=True)]
-        return [
-            v.assign(value, read_value=False) for value, v in zip(values, variables, strict=True)
-        ]
+        owners, parts, keys, tensors = zip(*self._stored(), strict=True)
+        specs, types = [*map(_slice_spec, owners)], [tensor.dtype for tensor in tensors]
+        values = raw.RestoreV2(prefix, keys, specs, dtypes=types)
+        restored: dict[int, tuple[Any, dict[str, Any]]] = {}
+        for owner, part, value in zip(owners, parts, values, strict=True):
+            if part == VARIABLE_VALUE:  # All shapes are checked before anything is assigned.
+                value = owner._checked(tf.reshape(value, owner.shape) if self._reshape else value)
+            restored.setdefault(id(owner), (owner, {}))[1][part] = value
+        return [owner._restore_from_tensors(found) for owner, found in restored.values()]
 
     def as_saver_def(self) -> Any:
         """The names of this Saver's ops, as a SaverDef."""
