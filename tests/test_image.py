@@ -19,7 +19,7 @@ def test_a_truncated_jpeg_is_read_on_request():
     file = tf.image.encode_jpeg(PIXELS).numpy()
     with pytest.raises(tf.errors.InvalidArgumentError, match="truncated"):
         tf.image.decode_jpeg(file[:-300])
-    part = tf.image.decode_jpeg(file[:-300], try_recover_truncated=True, acceptable_fraction=0)
+    part = tf.image.decode_jpeg(file[:-300], try_recover_truncated=True)
     np.testing.assert_array_equal(part[:8], tf.image.decode_jpeg(file)[:8])
 
 

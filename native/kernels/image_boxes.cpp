@@ -33,7 +33,8 @@ HEADRACE_KERNEL(suppress_boxes) {
   const int64_t count = params[0];
   const float *boxes = static_cast<float*>(buffers[0]), *scores = static_cast<float*>(buffers[1]);
   const int64_t limit = min<int64_t>(count, *static_cast<int32_t*>(buffers[2]));
-  const float threshold = *static_cast<float*>(buffers[3]), floor = *static_cast<float*>(buffers[4]);
+  const float threshold = *static_cast<float*>(buffers[3]);
+  const float floor = *static_cast<float*>(buffers[4]);
   if (limit < 0 || !(threshold >= 0 && threshold <= 1)) return 1;
 
   uint64_t* heap = static_cast<uint64_t*>(scratch(0, (count + 1) * sizeof(uint64_t)));

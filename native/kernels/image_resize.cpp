@@ -1,4 +1,4 @@
-// Resampling images: bilinear resizes and crops, and any filter that comes as a table.
+// Resampling images: bilinear resizes and crops, projections, and any filter that comes as a table.
 #include "../kernel.h"
 #include "../pool.h"
 #include "simd.h"
@@ -118,8 +118,8 @@ void sample_images(const int64_t* params, const void* input, void* output, float
       count = min(rows - first, end - row);
       for (int64_t x = 0; x < columns; ++x) across[x] = place(n, 1, x);
       for (int64_t y = 0; y < count; ++y) down[y] = place(n, 0, first + y);
-      const Source<T> source{
-          images + owner(n) * size, images + params[1] * size, width, channels, across, columns, fill};
+      const T *image = images + owner(n) * size, *limit = images + params[1] * size;
+      const Source<T> source{image, limit, width, channels, across, columns, fill};
       source.resample(down, count, static_cast<float*>(output) + row * columns * channels);
     }
   });
@@ -131,7 +131,68 @@ void sample_any(const int64_t* params, Arguments... arguments) {
                  : sample_images<float>(params, arguments...);
 }
 
+enum FillMode { kConstant, kReflect, kWrap, kNearest };
+
+// A coordinate outside the image, moved to the one that fills it. It is -2 if there is none.
+float folded(float at, int64_t size, int64_t mode) {
+  const float last = size - 1;
+  if (at >= 0 && at <= last) return at;
+  if (mode == kConstant) return at > -2 && at < last + 2 ? at : -2;
+  if (mode == kReflect) {
+    at = at < 0 ? -at - 1 : at;
+    if (at >= 2 * size) at = __builtin_fmodf(at, 2 * size);
+    if (at >= size) at = 2 * size - at - 1;
+  } else if (mode == kWrap) {
+    at = size == 1 ? 0 : at + size * ((at < 0) - __builtin_truncf(at / last));
+  }
+  return at == at ? min(max(at, 0.0f), last) : -2;
+}
+
 }  // namespace
+
+// Reads: float images, transforms, the fill value. Parameters: the images' shape, the output's
+// height and width, whether each image has its own transform, whether to interpolate, a FillMode.
+HEADRACE_KERNEL(project_images) {
+  const int64_t height = params[1], width = params[2], channels = params[3], rows = params[4];
+  const int64_t columns = params[5], total = params[0] * rows, mode = params[8];
+  const int64_t per_task = ceil_div(kFloatsPerTask, columns * channels);
+  parallel_for(ceil_div(total, per_task), [&](int64_t task) {
+    float* fill = static_cast<float*>(scratch(0, channels * sizeof(float)));
+    for (int64_t c = 0; c < channels; ++c) fill[c] = *static_cast<const float*>(buffers[2]);
+    for (int64_t row = task * per_task; row < min(total, (task + 1) * per_task); ++row) {
+      const int64_t n = row / rows;
+      const float* image = static_cast<const float*>(buffers[0]) + n * height * width * channels;
+      const float* t = static_cast<const float*>(buffers[1]) + 8 * n * params[6];
+      float* out = static_cast<float*>(buffers[3]) + row * columns * channels;
+      const auto pixel = [&](int64_t y, int64_t x) {
+        const bool inside = y >= 0 && y < height && x >= 0 && x < width;
+        return inside ? image + (y * width + x) * channels : fill;
+      };
+      const float down = row % rows;
+      for (int64_t column = 0; column < columns; ++column, out += channels) {
+        const auto dot = [&](int i) {
+          return rounded_product(t[i], column) + rounded_product(t[i + 1], down);
+        };
+        const float depth = dot(6) + 1;
+        const float x = depth == 0 ? -2 : folded((dot(0) + t[2]) / depth, width, mode);
+        const float y = folded((dot(3) + t[5]) / depth, height, mode);
+        if (!params[7]) {
+          const float* nearest = pixel(__builtin_roundf(y), __builtin_roundf(x));
+          for (int64_t c = 0; c < channels; ++c) out[c] = nearest[c];
+          continue;
+        }
+        const int64_t top = __builtin_floorf(y), left = __builtin_floorf(x);
+        const float *a = pixel(top, left), *b = pixel(top, left + 1), *c = pixel(top + 1, left);
+        const float *d = pixel(top + 1, left + 1), right = x - left, lower = y - top;
+        for (int64_t i = 0; i < channels; ++i) {
+          out[i] = (1 - lower) * ((1 - right) * a[i] + right * b[i]) +
+                   lower * ((1 - right) * c[i] + right * d[i]);
+        }
+      }
+    }
+  });
+  return 0;
+}
 
 // Parameters: those of `sample_images`, align_corners, half_pixel_centers.
 HEADRACE_KERNEL(resize_bilinear) {

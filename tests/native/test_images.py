@@ -55,3 +55,30 @@ def test_suppression(count):
     scores[3::11] = np.nan
     for limit, threshold, floor in [(999, 0.5, -np.inf), (5, 0.0, -2.0), (0, 1.0, 0.0)]:
         check_native("_SuppressBoxes", boxes, scores, limit, threshold, floor)
+
+
+@pytest.mark.parametrize("mode", ["CONSTANT", "REFLECT", "WRAP", "NEAREST"])
+@pytest.mark.parametrize("method", ["NEAREST", "BILINEAR"])
+def test_projections(method, mode):
+    transforms = normal(3, 8) * f32([1, 1, 9, 1, 1, 9, 0.002, 0.002])
+    odd = f32([[1, 0, 0.5, 0, 1, -0.5, 0, 0], [1, 0, 0, 0, 1, 0, -0.5, 0], [np.nan] * 8])
+    for x in (normal(3, 9, 7, 3), normal(3, 1, 2, 1)):
+        for each in (transforms, transforms[:1], odd):
+            attrs = {"interpolation": method, "fill_mode": mode}
+            check_native("ImageProjectiveTransformV3", x, each, [20, 31], 0.5, tol=1e-4, **attrs)
+
+
+@pytest.mark.parametrize("op", ["AdjustHue", "AdjustSaturation", "AdjustContrastv2"])
+def test_adjustments(op):
+    for x in (uniform(-0.2, 1, 2, 70, 71, 3), integers(0, 3, 5, 9, 3).astype(np.float32)):
+        for amount in (-0.3, 0.0, 0.6, 2.5):
+            check_native(op, x, amount)
+
+
+@pytest.mark.parametrize(("across", "down"), [(2, 2), (2, 1), (1, 2)])
+def test_chroma(across, down):
+    for height, width in [(1, 5), (6, 8), (7, 9), (300, 301)]:
+        planes = integers(0, 256, height, width, 3, dtype=np.uint8)
+        chroma = planes[::down, ::across, 1:].repeat(down, 0).repeat(across, 1)
+        planes[..., 1:] = chroma[:height, :width]
+        check_native("_SmoothChroma", planes, across=across, down=down)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import headrace as tf
+from headrace._engine.core.convert import convert_to_tensor
 from headrace._engine.core.dtypes import float32, int32
 from headrace._engine.core.lookup import raw
 from headrace._engine.core.scopes import op_scope
@@ -20,6 +21,11 @@ __all__ = [
 _ANY_SCORE = float("-inf")
 
 
+def _floats(*values: Any) -> list[Tensor]:
+    """Tensors as they are, and other values, such as float64 arrays, as float32."""
+    return [x if tf.is_tensor(x) else convert_to_tensor(x, float32) for x in values]
+
+
 def non_max_suppression(
     boxes: Any,
     scores: Any,
@@ -30,6 +36,7 @@ def non_max_suppression(
 ) -> Tensor:
     """The indices of the best boxes, leaving out those that overlap a better one too much."""
     with op_scope(name, "non_max_suppression"):
+        boxes, scores = _floats(boxes, scores)
         return raw.NonMaxSuppressionV3(
             boxes, scores, max_output_size, iou_threshold, score_threshold
         )
@@ -47,7 +54,7 @@ def non_max_suppression_with_scores(
     """The indices and scores of the best boxes. With a positive sigma, overlap lowers scores."""
     limits = max_output_size, iou_threshold, score_threshold, soft_nms_sigma
     with op_scope(name, "non_max_suppression_with_scores"):
-        return raw.NonMaxSuppressionV5(boxes, scores, *limits)[:2]
+        return raw.NonMaxSuppressionV5(*_floats(boxes, scores), *limits)[:2]
 
 
 def non_max_suppression_overlaps(

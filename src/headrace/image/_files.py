@@ -136,7 +136,7 @@ def encode_jpeg(
 
 def encode_png(image: Any, compression: int = -1, name: str | None = None) -> Tensor:
     """A PNG file of each uint8 or uint16 image."""
-    return raw.EncodePng(convert_to_tensor(image), compression=compression, name=name)
+    return raw.EncodePng(image, compression=compression, name=name)
 
 
 def extract_jpeg_shape(contents: Any, output_type: Any = int32, name: str | None = None) -> Tensor:

@@ -66,7 +66,7 @@ def resize(
     antialias: bool = False,
     name: str | None = None,
 ) -> Tensor:
-    """Resize an image or a batch. The result is float32, unless the method is `nearest`."""
+    """Resize an image or a batch, which may be ragged. Only `nearest` does not give float32."""
     if method not in (*_FILTERS, "nearest", "area"):
         raise ValueError(f"method must be one of {', '.join(_FILTERS)}, nearest, area: {method!r}.")
 
@@ -81,7 +81,15 @@ def resize(
             batch, target, scale, [0.0, 0.0], kernel_type=_FILTERS[method], antialias=antialias
         )
 
+    def resized_row(row: Any) -> Tensor:
+        return as_batch(row if isinstance(row, Tensor) else row.to_tensor(), resized)
+
     with op_scope(name, "resize"):
+        if hasattr(images, "nested_row_splits"):
+            if images.shape.rank != 4 or preserve_aspect_ratio:
+                raise ValueError("ragged images need rank 4, and preserve_aspect_ratio=False.")
+            dtype = images.dtype if method == "nearest" else float32
+            return tf.map_fn(resized_row, images, fn_output_signature=dtype)
         images = as_images(images)
         if images.shape.rank is None:
             raise ValueError(

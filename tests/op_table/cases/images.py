@@ -112,6 +112,7 @@ def resizes(tf):
     return (
         sized,
         tf.image.resize(BYTES, [4, 4], tf.image.ResizeMethod.NEAREST_NEIGHBOR, True),
+        tf.image.resize(tf.ragged.stack([BYTES[:2], BYTES[:, :3]]), [2, 2]),
         tf.image.resize_with_pad(BYTES, 3, 6),
         tf.image.resize_with_pad(GREY, 8, 5, "lanczos3", True),
         tf.image.crop_and_resize(BATCH, CROPS, OWNERS, [2, 2]),
@@ -217,7 +218,7 @@ def boxes(tf):
         return image.non_max_suppression_padded(tf.constant(corners), tf.constant(scores), *rest)
 
     return (
-        image.non_max_suppression(BOXES, SCORES, 5),
+        image.non_max_suppression(BOXES.astype(np.float64), SCORES.astype(np.float64), 5),
         image.non_max_suppression_with_scores(BOXES, SCORES, 5, soft_nms_sigma=0.3),
         image.non_max_suppression_overlaps(uniform(0, 1, 24, 24), SCORES, 5),
         padded(BOXES, SCORES, 20, 0.4, 0.3),

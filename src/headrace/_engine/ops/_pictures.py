@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from headrace._engine.core import errors
+from headrace._engine.core import errors, hooks
+from headrace._engine.core.lookup import OPS
 
 _PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _SIGNATURES = {"JPEG": b"\xff\xd8\xff", "PNG": _PNG_SIGNATURE, "GIF": b"GIF8", "BMP": b"BM"}
@@ -58,40 +59,6 @@ def _pixels(image: Any, mode: str) -> np.ndarray:
     return np.atleast_3d(np.asarray(image if image.mode == mode else image.convert(mode)))
 
 
-def _doubled(plane: np.ndarray, axis: int, roundings: tuple[int, int], shift: int) -> np.ndarray:
-    """Twice the samples along an axis, each three parts its source and one part the next."""
-    shape = list(plane.shape)
-    shape[axis] *= 2
-    result = np.empty(shape, np.int16)
-    source, target = np.moveaxis(plane, axis, 0), np.moveaxis(result, axis, 0)
-    for half, rounding in zip((target[::2], target[1::2]), roundings, strict=True):
-        half[...] = source * 3 + rounding
-    target[2::2] += source[:-1]
-    target[1:-1:2] += source[1:]
-    target[0] += source[0]
-    target[-1] += source[-1]
-    return result >> shift
-
-
-def _smoothly_colored(planes: np.ndarray, across: int, down: int) -> np.ndarray:
-    """RGB from YCbCr whose chroma was only repeated, interpolated as libjpeg would."""
-    height, width, _ = planes.shape
-    chroma = np.moveaxis(planes[::down, ::across, 1:], 2, 0).astype(np.int16, order="C")
-    if across == down:
-        chroma = _doubled(_doubled(chroma, 1, (0, 0), 0), 2, (8, 7), 4)
-    else:
-        chroma = _doubled(chroma, across, (1, 2), 2)
-    blue, red = chroma[:, :height, :width].astype(np.int32) - 128
-    result = np.empty(planes.shape, np.uint8)
-    # JFIF's matrix, with 16 bits after the point.
-    for channel, offset in enumerate((91881 * red, -22554 * blue - 46802 * red, 116130 * blue)):
-        offset += 1 << 15
-        offset >>= 16
-        offset += planes[..., 0]
-        result[..., channel] = offset.clip(0, 255, out=offset)
-    return result
-
-
 def read_jpeg(
     data: bytes,
     channels: int,
@@ -101,7 +68,11 @@ def read_jpeg(
     acceptable_fraction: float = 1.0,
     dct_method: str = "",
 ) -> np.ndarray:
-    """The pixels of a JPEG file, shrunk by `ratio`."""
+    """The pixels of a JPEG file, shrunk by `ratio`.
+
+    A recovered file is completed with grey, so it meets any `acceptable_fraction`.
+    Otherwise a truncated file is refused, unless that fraction is 0.
+    """
     if channels not in (0, 1, 3):
         raise ValueError(f"a JPEG image can be read with 0, 1 or 3 channels, not {channels}.")
     if ratio not in (1, 2, 4, 8):
@@ -112,23 +83,22 @@ def read_jpeg(
     fast = dct_method != "INTEGER_ACCURATE"
     if not fast and not fancy_upscaling:
         raise NotImplementedError("fancy_upscaling=False needs the dct_method INTEGER_FAST.")
-    if 0 < acceptable_fraction < 1:
-        raise NotImplementedError("acceptable_fraction must be 1, or 0 to accept any part.")
-    with opened(
-        data + _END_OF_JPEG if try_recover_truncated or not acceptable_fraction else data
-    ) as image:
+    recovers = try_recover_truncated or acceptable_fraction <= 0
+    with opened(data + _END_OF_JPEG if recovers else data) as image:
         mode = _MODES[channels or min(image.layers, 3)]
         (across, down), *others = [layer[1:3] for layer in image.layer]
-        smooth = fast and fancy_upscaling and ratio == 1 and mode == "RGB"
+        # When shrinking, libjpeg decodes chroma at a larger scale if that spares repeating it.
+        smooth = fast and fancy_upscaling and mode == "RGB" and ratio < (2 if across == down else 8)
         smooth &= others == [(1, 1)] * 2 and across * down > 1 and max(across, down) == 2
-        smooth &= across == 1 or image.width > 4
+        smooth &= across == 1 or image.width > 4 * ratio
         image.draft("YCbCr" if smooth else mode, None)
         size = -(-image.width // ratio), -(-image.height // ratio)
         if ratio > 1:  # `draft` would choose its own ratio for small images.
             image._size, image.tile = size, [_changed(image.tile[0], 1, (0, 0, *size))]
         image.decoderconfig = ratio, int(fast)
         if smooth:
-            return _smoothly_colored(np.asarray(image), across, down)
+            attrs = {"across": across, "down": down}
+            return hooks.run_op(OPS["_SmoothChroma"], [np.asarray(image)], attrs, None)[0]
         return _pixels(image, mode)
 
 

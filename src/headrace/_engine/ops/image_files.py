@@ -13,7 +13,7 @@ from headrace._engine.core.static import static_ints
 from headrace._engine.core.tensor import Tensor
 from headrace._engine.ops import _pictures as pictures
 from headrace._engine.ops._nn_rules import check_shape
-from headrace._engine.ops._rules import scalar_shape
+from headrace._engine.ops._rules import same_shape, scalar_shape
 
 _JPEG: dict[str, Any] = {
     "channels": 0,
@@ -176,3 +176,43 @@ def _png_kernel(images: np.ndarray, *, compression: int) -> np.ndarray:
     for index in np.ndindex(files.shape):
         files[index] = pictures.write_png(images[index], compression)
     return files
+
+
+# A step of decoding JPEG files. It is an op so that a back end can do it natively.
+_smooth = define_op("_SmoothChroma", "planes: uint8 -> image: uint8", across=int, down=int)
+_smooth.no_gradient().shape(same_shape)
+
+
+def _doubled(plane: np.ndarray, axis: int, roundings: tuple[int, int], shift: int) -> np.ndarray:
+    """Twice the samples along an axis, each three parts its source and one part the next."""
+    shape = list(plane.shape)
+    shape[axis] *= 2
+    result = np.empty(shape, np.int16)
+    source, target = np.moveaxis(plane, axis, 0), np.moveaxis(result, axis, 0)
+    for half, rounding in zip((target[::2], target[1::2]), roundings, strict=True):
+        half[...] = source * 3 + rounding
+    target[2::2] += source[:-1]
+    target[1:-1:2] += source[1:]
+    target[0] += source[0]
+    target[-1] += source[-1]
+    return result >> shift
+
+
+@_smooth.kernel
+def _smooth_kernel(planes: np.ndarray, *, across: int, down: int) -> np.ndarray:
+    """RGB from YCbCr whose chroma was only repeated, interpolated as libjpeg would."""
+    height, width, _ = planes.shape
+    chroma = np.moveaxis(planes[::down, ::across, 1:], 2, 0).astype(np.int16, order="C")
+    if across == down:
+        chroma = _doubled(_doubled(chroma, 1, (0, 0), 0), 2, (8, 7), 4)
+    else:
+        chroma = _doubled(chroma, across, (1, 2), 2)
+    blue, red = chroma[:, :height, :width].astype(np.int32) - 128
+    result = np.empty(planes.shape, np.uint8)
+    # JFIF's matrix, with 16 bits after the point.
+    for channel, offset in enumerate((91881 * red, -22554 * blue - 46802 * red, 116130 * blue)):
+        offset += 1 << 15
+        offset >>= 16
+        offset += planes[..., 0]
+        result[..., channel] = offset.clip(0, 255, out=offset)
+    return result

@@ -22,12 +22,14 @@ _Overlaps = Callable[[int, np.ndarray], np.ndarray]  # Of one box with some othe
 def _intersection_over_union(boxes: np.ndarray) -> _Overlaps:
     boxes = boxes.astype(np.float32)
     low, high = np.minimum(boxes[:, :2], boxes[:, 2:]), np.maximum(boxes[:, :2], boxes[:, 2:])
-    areas = (high - low).prod(1)
+    (top, left), (bottom, right) = low.T.copy(), high.T.copy()
+    areas = (bottom - top) * (right - left)
 
     def overlaps(one: int, others: np.ndarray) -> np.ndarray:
-        sides = np.minimum(high[one], high[others]) - np.maximum(low[one], low[others])
-        shared = np.maximum(sides, 0).prod(1)
-        return np.where(shared > 0, shared / (areas[one] + areas[others] - shared), 0)
+        height = np.minimum(bottom, bottom[one]) - np.maximum(top, top[one])
+        width = np.minimum(right, right[one]) - np.maximum(left, left[one])
+        shared = np.maximum(height, 0) * np.maximum(width, 0)
+        return np.fmax(shared / (areas + areas[one] - shared), 0)[others]
 
     return overlaps
 

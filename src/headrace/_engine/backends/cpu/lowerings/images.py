@@ -1,4 +1,4 @@
-"""Resizing and cropping images, and suppressing boxes."""
+"""Resizing, cropping and colouring images, and suppressing boxes."""
 
 from __future__ import annotations
 
@@ -151,6 +151,58 @@ def _scaled_gradient(
     b: Builder, grads: Buffer, x: Buffer, scale: Buffer, shift: Buffer, **attrs: Any
 ) -> Buffer | None:
     return _carried_back(b, grads, x.shape, filter_taps, scale.value, shift.value, attrs)
+
+
+_FILL_MODES = ["CONSTANT", "REFLECT", "WRAP", "NEAREST"]
+
+
+@lowers("ImageProjectiveTransformV3", by_value=(2,))
+def _project(
+    b: Builder, x: Buffer, transforms: Buffer, size: Buffer, fill: Buffer, **attrs: Any
+) -> Buffer | None:
+    target, method, mode = _target(x, size), attrs["interpolation"], attrs["fill_mode"]
+    if target is None or method not in ("NEAREST", "BILINEAR") or mode not in _FILL_MODES:
+        return None
+    if x.dtype is not float32 or fill.shape or transforms.shape not in ((1, 8), (x.shape[0], 8)):
+        return None
+    result = b.allocate([x.shape[0], *target, x.shape[3]], float32)
+    options = int(transforms.size > 8), int(method == "BILINEAR"), _FILL_MODES.index(mode)
+    b.emit("project_images", [*x.shape, *target, *options], [x, transforms, fill], [result])
+    return result
+
+
+def _is_adjustable(x: Buffer, amount: Buffer) -> bool:
+    return x.dtype is float32 and len(x.shape) >= 3 and x.size > 0 and not amount.shape
+
+
+def _adjusted(b: Builder, kernel: str, x: Buffer, amount: Buffer) -> Buffer | None:
+    if not _is_adjustable(x, amount) or x.shape[-1] != 3:
+        return None
+    result = b.allocate(x.shape, float32)
+    b.emit(kernel, [x.size // 3], [x, amount], [result])
+    return result
+
+
+lowers("AdjustHue")(lambda b, x, delta: _adjusted(b, "adjust_hue", x, delta))
+lowers("AdjustSaturation")(lambda b, x, scale: _adjusted(b, "adjust_saturation", x, scale))
+
+
+@lowers("AdjustContrastv2")
+def _contrast(b: Builder, x: Buffer, factor: Buffer) -> Buffer | None:
+    if not _is_adjustable(x, factor):
+        return None
+    # The means are spread over a whole row, since a few channels make a poor inner loop.
+    columns = b.lower("Mean", [x, b.constant([-3], int32)], {"keep_dims": True})
+    mean = b.lower("Mean", [columns, b.constant([-2], int32)], {"keep_dims": True})
+    mean = b.lower("BroadcastTo", [mean, b.constant(columns.shape, int32)])
+    return b.lower("AddV2", [b.lower("Mul", [b.lower("Sub", [x, mean]), factor]), mean])
+
+
+@lowers("_SmoothChroma")
+def _smooth_chroma(b: Builder, planes: Buffer, *, across: int, down: int) -> Buffer:
+    result = b.allocate(planes.shape, uint8)
+    b.emit("smooth_chroma", [*planes.shape[:2], across, down], [planes], [result])
+    return result
 
 
 @lowers("_SuppressBoxes")
