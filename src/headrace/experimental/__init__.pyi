@@ -1,1 +1,2 @@
+from . import dlpack as dlpack
 from headrace.data._optional import Optional as Optional

@@ -97,6 +97,16 @@ class EagerTensor(Tensor):
             return view
         return np.array(self._value, dtype, order="C")
 
+    def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
+        # Some consumers ignore the read-only flag, so memory is shared only on request.
+        if not self.dtype.is_numpy_compatible or self._value.dtype.kind not in "biufc":
+            raise BufferError(f"DLPack cannot export a {self.dtype.name} tensor. Use tf.cast.")
+        given = {key: value for key, value in options.items() if value is not None}
+        return self.__array__(copy=copy).__dlpack__(**given)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self._value.__dlpack_device__()
+
     def __len__(self) -> int:
         if not self._value.ndim:
             raise TypeError("Scalar tensor has no `len()`.")
