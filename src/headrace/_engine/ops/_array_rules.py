@@ -153,7 +153,7 @@ def combine_rows(
 ) -> None:
     """Merge `updates[i]` into `target[rows[i]]` in order, or overwrite it if `combine` is None.
 
-    `target` is a new C-ordered matrix, and `rows` are in range.
+    `target` is a C-ordered matrix, and `rows` are in range.
     """
     width = target.shape[1]
     if combine is None:

@@ -50,13 +50,17 @@ def _check_row_updates(target: TensorShape, indices: TensorShape, updates: Tenso
         )
 
 
-def scatter_rows(kind: str, x: np.ndarray, indices: np.ndarray, updates: np.ndarray) -> np.ndarray:
-    """A copy of `x` with updates merged into some rows. `kind` is a key of `COMBINERS`."""
-    _check_row_updates(*[TensorShape.of(array.shape) for array in (x, indices, updates)])
+def _check_dtypes(x: np.ndarray, updates: np.ndarray) -> None:
     if updates.dtype != x.dtype:
         raise ValueError(f"cannot update values of dtype {x.dtype} by ones of {updates.dtype}.")
+
+
+def _merge_rows(kind: str, x: np.ndarray, indices: np.ndarray, updates: np.ndarray) -> np.ndarray:
+    """Merge updates into rows of the C-ordered `x`. Nothing is written if they are refused."""
+    _check_row_updates(*[TensorShape.of(array.shape) for array in (x, indices, updates)])
+    _check_dtypes(x, updates)
     check_indices(indices, len(x))
-    table = x.copy().reshape(len(x), math.prod(x.shape[1:]))
+    table = x.reshape(len(x), math.prod(x.shape[1:]))
     shape = indices.size, table.shape[1]
     updates = updates.reshape(shape) if updates.ndim else np.broadcast_to(updates, shape)
     if kind == "Div" and x.dtype.kind in "iu":  # Integers are divided toward zero.
@@ -66,7 +70,7 @@ def scatter_rows(kind: str, x: np.ndarray, indices: np.ndarray, updates: np.ndar
             table[row] = (table[row] - np.fmod(table[row], divisor)) // divisor
     else:
         combine_rows(COMBINERS[kind], table, indices.reshape(-1), updates)
-    return table.reshape(x.shape)
+    return x
 
 
 def _check_nd_updates(target: TensorShape, indices: TensorShape, updates: TensorShape) -> None:
@@ -83,6 +87,7 @@ def _check_nd_updates(target: TensorShape, indices: TensorShape, updates: Tensor
 def _scatter_into(
     kind: str, x: np.ndarray, indices: np.ndarray, updates: np.ndarray, policy: str
 ) -> np.ndarray:
+    _check_dtypes(x, updates)
     if not indices.size and not updates.size:
         return x
     _check_nd_updates(*[TensorShape.of(array.shape) for array in (x, indices, updates)])
@@ -100,8 +105,6 @@ def scatter_slices(
     kind: str, x: np.ndarray, indices: np.ndarray, updates: np.ndarray, policy: str = ""
 ) -> np.ndarray:
     """A copy of `x` with updates merged into the slices at some coordinates."""
-    if updates.dtype != x.dtype:
-        raise ValueError(f"cannot update values of dtype {x.dtype} by ones of {updates.dtype}.")
     return _scatter_into(kind, x.copy(), indices, updates, policy)
 
 
@@ -113,7 +116,7 @@ def _define_resource_scatter(kind: str) -> None:
         Tindices=dtypes.INDICES,
     )
     op.shape(lambda ref, i, new: _check_row_updates(variable_shape(ref), i.shape, new.shape))
-    op.kernel(lambda ref, i, new: ref.item().update(lambda old: scatter_rows(kind, old, i, new)))
+    op.kernel(lambda ref, i, new: ref.item().modify(lambda x: _merge_rows(kind, x, i, new)))
 
 
 def _define_resource_scatter_nd(kind: str) -> None:
@@ -129,7 +132,7 @@ def _define_resource_scatter_nd(kind: str) -> None:
 
     @op.kernel
     def kernel(ref: np.ndarray, i: np.ndarray, new: np.ndarray, *, bad_indices_policy: str) -> None:
-        ref.item().update(lambda old: scatter_slices(kind, old, i, new, bad_indices_policy))
+        ref.item().modify(lambda x: _scatter_into(kind, x, i, new, bad_indices_policy))
 
 
 def _policy(call: OpCall) -> dict[str, Any]:
@@ -217,7 +220,7 @@ def _define_tensor_scatter(op_type: str, kind: str, first: str = "tensor") -> Op
 def _define_inplace(kind: str) -> None:
     op = define_op(f"Inplace{kind}", "x: T, i: int32, v: T -> y: T").no_gradient()
     op.shape(same_shape)
-    op.kernel(lambda x, i, v: scatter_rows(kind, x, i % len(x), v))
+    op.kernel(lambda x, i, v: _merge_rows(kind, x.copy(), i % len(x), v))
 
 
 _define_tensor_scatter("ScatterNdNonAliasingAdd", "Add", "input")

@@ -239,4 +239,5 @@ slice_assign = define_op(
 
 @slice_assign.kernel
 def _slice_assign_kernel(resource: np.ndarray, *others: np.ndarray, **attrs: Any) -> None:
-    resource.item().update(lambda old: with_slice(old, *others, **attrs))
+    *bounds, value = others
+    resource.item().modify(lambda x: x.__setitem__(array_key(bounds, attrs), value))
