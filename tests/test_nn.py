@@ -128,3 +128,16 @@ def test_top_level_convolutions():
     np.testing.assert_allclose(convolution.conv2d_backprop_filter_v2(*given), by_filter, atol=1e-5)
     with pytest.raises(ValueError, match="groups"):
         convolution.conv(x, filters, strides, "SAME")
+
+
+def test_backprop_functions_give_the_gradients_of_conv2d():
+    rng = np.random.default_rng(0)
+    shapes = (1, 3, 3, 2), (2, 2, 2, 1), (1, 2, 2, 1)
+    x, kernel, upstream = (tf.constant(rng.standard_normal(shape), tf.float32) for shape in shapes)
+    with tf.GradientTape() as tape:
+        tape.watch([x, kernel])
+        y = tf.nn.conv2d(x, kernel, 1, "VALID")
+    for_x, for_kernel = tape.gradient(y, [x, kernel], upstream)
+    arguments = x, kernel, upstream, [1, 1, 1, 1], "VALID"
+    np.testing.assert_allclose(tf.conv2d_backprop_input_v2(*arguments), for_x, 1e-5)
+    np.testing.assert_allclose(tf.conv2d_backprop_filter_v2(*arguments), for_kernel, 1e-5)
