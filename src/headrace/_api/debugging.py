@@ -37,6 +37,15 @@ class _Hole:
         return f"{type(self._composite).__name__}({', '.join([_HOLE] * count)})"
 
 
+def _printable(leaf: Any) -> Any:
+    """A ragged tensor as one variant, which StringFormat shows as rows."""
+    return (
+        leaf._type_spec._to_tensor_list(leaf)[0]
+        if hasattr(leaf, "ragged_rank") and is_tensor(leaf)
+        else leaf
+    )
+
+
 def _hole_for(leaf: Any) -> Any:
     if not is_tensor(leaf):
         return leaf
@@ -64,6 +73,7 @@ def print(
         raise ValueError(
             f"Cannot print to {output_stream!r}. Use sys.stdout, sys.stderr or 'file://path'."
         )
+    inputs = nest.map_structure(_printable, inputs)
     texts = [
         x if isinstance(x, str) else pprint.pformat(nest.map_structure(_hole_for, x), width=10**6)
         for x in inputs

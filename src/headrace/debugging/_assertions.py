@@ -68,6 +68,7 @@ _SYMBOLS = {
 
 
 def _of_two(function_name: str, op_type: str) -> Callable[..., Any]:
+    @per_pair
     def function(
         x: Any, y: Any, message: Any = None, summarize: Any = None, name: Any = None
     ) -> Any:

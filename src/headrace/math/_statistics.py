@@ -10,6 +10,7 @@ from headrace._engine.core.convert import convert_to_tensor
 from headrace._engine.core.lookup import raw
 from headrace._engine.core.scopes import op_scope
 from headrace._engine.core.tensor import Tensor
+from headrace._engine.ragged.overloads import per_element, per_pair
 from headrace.math.special import bessel_i0, bessel_i0e, bessel_i1, bessel_i1e
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
 ]  # fmt: skip
 
 
+@per_element
 def digamma(x: Any, name: str | None = None) -> Tensor:
     """The derivative of `lgamma`."""
     return raw.Digamma(x, name=name)
@@ -43,21 +45,25 @@ def betainc(a: Any, b: Any, x: Any, name: str | None = None) -> Tensor:
     return raw.Betainc(a, b, x, name=name)
 
 
+@per_pair
 def zeta(x: Any, q: Any, name: str | None = None) -> Tensor:
     """The Hurwitz zeta function: the sum of `(q + n) ** -x` over all n from 0."""
     return raw.Zeta(x, q, name=name)
 
 
+@per_element
 def erfinv(x: Any, name: str | None = None) -> Tensor:
     """The inverse of `erf`."""
     return raw.Erfinv(x, name=name)
 
 
+@per_element
 def ndtri(x: Any, name: str | None = None) -> Tensor:
     """The quantile function of the standard normal distribution."""
     return raw.Ndtri(x, name=name)
 
 
+@per_element
 def erfcinv(x: Any, name: str | None = None) -> Tensor:
     """The inverse of `erfc`."""
     with op_scope(name, "erfcinv"):

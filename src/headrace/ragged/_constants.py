@@ -50,7 +50,6 @@ def taken_apart(pylist: Any, ragged_rank: Any, inner_shape: Any) -> tuple[Any, A
     depth = len(levels) - 1
     if ragged_rank is None:
         ragged_rank = depth if inner_shape is None else max(depth - len(inner_shape), 0)
-        ragged_rank = ragged_rank if has_scalars else max(ragged_rank, 1)
     if ragged_rank < 0 or (has_scalars and ragged_rank > depth):
         raise ValueError(f"Invalid ragged_rank={ragged_rank} for lists of depth {depth + 1}.")
     levels += [[]] * (ragged_rank - depth)

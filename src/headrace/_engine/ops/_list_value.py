@@ -164,5 +164,8 @@ def zeros_array(shape: Sequence[int], dtype: DType) -> np.ndarray:
 def zeros_like_array(array: np.ndarray, dtype: DType) -> np.ndarray:
     """Zeros like an array, which may hold a variant. They take no memory."""
     if dtype is dtypes.variant:
-        return box(array.item().zeros_like())
+        zeros = np.empty(array.shape, object)
+        for place, item in np.ndenumerate(array):
+            zeros[place] = item.zeros_like() if hasattr(item, "zeros_like") else item
+        return zeros
     return np.broadcast_to(zeros_array((), dtype), array.shape)

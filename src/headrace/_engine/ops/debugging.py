@@ -16,6 +16,7 @@ from headrace._engine.core.registry import Effect, define_op
 from headrace._engine.core.resources import current_store
 from headrace._engine.core.tensor import Tensor
 from headrace._engine.ops._rules import Gradients, batch_elementwise, same_shape, scalar_shape
+from headrace._engine.ops.ragged_packing import PackedRagged
 
 
 def _element(value: Any, quoted: bool) -> str:
@@ -41,9 +42,30 @@ def _elements(array: np.ndarray, quoted: bool) -> list[str]:
     return [t if ok else f"{n:.{long}g}" for t, n, ok in zip(texts, numbers, exact, strict=True)]
 
 
+def _ragged_text(packed: PackedRagged, summarize: int) -> str:
+    def text(level: int, start: int, limit: int) -> str:
+        places = range(start, limit)
+        cut = 0 <= 2 * summarize < len(places)
+        kept = [*places[:summarize], *places[len(places) - summarize :]] if cut else places
+        if level < len(packed.nested):
+            rows = [text(level + 1, *packed.nested[level][i : i + 2]) for i in kept]
+        elif packed.values.ndim > 1:
+            inner = [PackedRagged([], packed.values[i]) for i in kept]
+            rows = [_ragged_text(row, summarize) for row in inner]
+        else:
+            rows = _elements(packed.values[list(kept)], False)
+            rows = [f"'{row}'" for row in rows] if packed.values.dtype.kind == "O" else rows
+        rows[summarize:summarize] = ["..."] * cut
+        return f"[{', '.join(rows)}]"
+
+    return text(0, 0, len(packed.nested[0]) - 1 if packed.nested else len(packed.values))
+
+
 def _nested_text(array: np.ndarray, summarize: int, depth: int = 0) -> str:
     """An array as `tf.print` shows it, with `summarize` items at each end of each axis."""
     if array.ndim == 0:
+        if isinstance(array[()], PackedRagged):
+            return _ragged_text(array[()], summarize)
         return _elements(array, quoted=True)[0]
     cut = 0 <= 2 * summarize < len(array)
     kept = np.concatenate([array[:summarize], array[len(array) - summarize :]]) if cut else array

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,19 +9,17 @@ import numpy as np
 
 from headrace._engine.core import dtypes
 from headrace._engine.core.attrs import Attr
-from headrace._engine.core.dtypes import DType
 from headrace._engine.core.lookup import raw
 from headrace._engine.core.op_call import OpCall
 from headrace._engine.core.registry import define_op
-from headrace._engine.core.resources import box
 from headrace._engine.core.shape import UNKNOWN, TensorShape
 from headrace._engine.core.static import static_int, static_ints, value_as_shape
 from headrace._engine.core.tensor import Tensor
 from headrace._engine.ops._array_rules import LONG_INDEX_TYPE, check_indices
 from headrace._engine.ops._rules import Gradients, shape_of, unbroadcast
 
-_SPLITS = {"Tsplits": LONG_INDEX_TYPE}
-_PARTS = "rt_nested_splits: RAGGED_RANK * Tsplits, rt_dense_values: "
+SPLITS_TYPE = {"Tsplits": LONG_INDEX_TYPE}
+PARTS = "rt_nested_splits: RAGGED_RANK * Tsplits, rt_dense_values: "
 
 
 def splits_of(lengths: Any) -> np.ndarray:
@@ -64,7 +61,7 @@ _range = define_op(
     T=Attr(
         "type", dtypes.int32, dtypes.INDICES | {dtypes.bfloat16, dtypes.float32, dtypes.float64}
     ),
-    **_SPLITS,
+    **SPLITS_TYPE,
 ).no_gradient()
 
 
@@ -100,7 +97,7 @@ _gather = define_op(
     "indices: Tindices -> output_nested_splits: OUTPUT_RAGGED_RANK * Tsplits, "
     "output_dense_values: Tvalues",
     Tindices=dtypes.INDICES,
-    **_SPLITS,
+    **SPLITS_TYPE,
 )
 
 
@@ -132,8 +129,8 @@ def _gather_gradient(call: OpCall, *upstream: Any) -> Gradients:
 
 _to_sparse = define_op(
     "RaggedTensorToSparse",
-    _PARTS + "T -> sparse_indices: int64, sparse_values: T, sparse_dense_shape: int64",
-    **_SPLITS,
+    PARTS + "T -> sparse_indices: int64, sparse_values: T, sparse_dense_shape: int64",
+    **SPLITS_TYPE,
 )
 
 
@@ -171,14 +168,14 @@ _to_tensor = define_op(
 def _to_tensor_shape(
     shape: Tensor, values: Tensor, default: Tensor, parts: Any, *, row_partition_types: Any
 ) -> Any:
-    if values.shape.rank is None:
-        return value_as_shape(shape)
+    if values.shape.rank is None or shape.shape.rank != 1:
+        return value_as_shape(shape) if shape.shape.rank == 1 else UNKNOWN
     depth = sum(kind != "FIRST_DIM_SIZE" for kind in row_partition_types)
     known = value_as_shape(shape).with_rank(depth + values.shape.rank)
-    given = static_ints(shape) if shape.shape.rank == 1 else [-1] * len(known)
+    given = static_ints(shape)
     size = parts[0].shape[0] if row_partition_types[0] == "ROW_SPLITS" else None
     own = [size and size - 1, *[None] * depth, *values.shape[1:]]
-    if given is None or shape.shape.rank is None:
+    if given is None:
         return known
     return [mine if wanted == -1 else wanted for wanted, mine in zip(given, own, strict=True)]
 
@@ -205,14 +202,15 @@ def _to_tensor_kernel(
     check_splits(nested, values)
     bounds = _bounding_shape(nested, values)
     sizes = np.where(shape < 0, bounds, shape).tolist()
+    if sizes[len(nested) + 1 :] != list(values.shape[1:]):
+        raise ValueError(f"shape {sizes} must end with {values.shape[1:]}, that of a flat value.")
     result = np.empty(sizes, values.dtype)
     result[...] = np.broadcast_to(default, sizes[len(nested) + 1 :])
     columns = _coordinates(nested)
     if any(size < bound for size, bound in zip(sizes, bounds, strict=True)):
         kept = np.all([column < size for column, size in zip(columns, sizes, strict=False)], 0)
         columns, values = [column[kept] for column in columns], values[kept]
-    inner = [slice(size) for size in map(min, values.shape[1:], sizes[len(nested) + 1 :])]
-    result[(*columns, *inner)] = values[(slice(None), *inner)]
+    result[tuple(columns)] = values
     return result
 
 
@@ -228,131 +226,6 @@ def _to_tensor_gradient(call: OpCall, upstream: Tensor) -> Gradients:
         unbroadcast(raw.SelectV2(sources < 0, upstream, 0), default) if call.needed[2] else None
     )
     return [None, gradient, padding, *[None] * len(parts)]
-
-
-class PackedRagged:
-    """A ragged tensor as one element of a variant tensor."""
-
-    def __init__(self, nested: Sequence[np.ndarray], values: np.ndarray) -> None:
-        self.nested, self.values = nested, values
-
-    def __add__(self, other: Any) -> PackedRagged:
-        is_zero = not isinstance(other, PackedRagged)  # Gradients add, and may be missing.
-        return self if is_zero else PackedRagged(self.nested, self.values + other.values)
-
-    __radd__ = __add__
-
-
-_to_variant = define_op(
-    "RaggedTensorToVariant",
-    _PARTS + "Tvalues -> encoded_ragged: variant",
-    batched_input=bool,
-    **_SPLITS,
-)
-
-
-@_to_variant.shape
-def _to_variant_shape(nested: Any, values: Tensor, *, batched_input: bool) -> Any:
-    if not batched_input:
-        return []
-    size = nested[0].shape[0] if nested else values.shape[0]
-    return [size and size - bool(nested)]
-
-
-@_to_variant.kernel
-def _to_variant_kernel(nested: Any, values: np.ndarray, *, batched_input: bool) -> Any:
-    if not batched_input:
-        return box(PackedRagged(nested, values))
-    check_splits(nested, values)
-    if not nested:
-        return [PackedRagged([], values[row, ...]) for row in range(len(values))]
-    rows = []
-    for start, limit in itertools.pairwise(nested[0].tolist()):
-        own = []
-        for splits in nested[1:]:
-            own.append(splits[start : limit + 1] - splits[start])
-            start, limit = splits[start], splits[limit]
-        rows.append(PackedRagged(own, values[start:limit]))
-    return rows
-
-
-@_to_variant.gradient
-def _to_variant_gradient(call: OpCall, upstream: Tensor) -> Gradients:
-    *nested, values = call.inputs
-    sizes = raw.Shape(values)
-    if not call.attrs["batched_input"]:
-        splits = raw.Pack([0, sizes[0]])
-    else:
-        splits = nested[0] if nested else raw.Range(0, sizes[0] + 1, 1)
-        for inner in nested[1:]:
-            splits = raw.GatherV2(inner, splits, 0)
-    gradient = raw.RaggedTensorToVariantGradient(upstream, splits, sizes, Tvalues=values.dtype)
-    return [*[None] * len(nested), gradient]
-
-
-_variant_gradient = define_op(
-    "RaggedTensorToVariantGradient",
-    "encoded_ragged_grad: variant, row_splits: Tsplits, dense_values_shape: int32 "
-    "-> dense_values_grad: Tvalues",
-    **_SPLITS,
-)
-_variant_gradient.shape(lambda packed, splits, shape: value_as_shape(shape))
-
-
-@_variant_gradient.kernel
-def _variant_gradient_kernel(packed: Any, splits: Any, shape: Any, *, Tvalues: DType) -> Any:
-    result = np.zeros(shape, Tvalues.numpy)
-    for row, (start, limit) in zip(packed.flat, itertools.pairwise(splits), strict=True):
-        if isinstance(row, PackedRagged):
-            result[start:limit] = row.values
-    return result
-
-
-_from_variant = define_op(
-    "RaggedTensorFromVariant",
-    "encoded_ragged: variant -> output_nested_splits: output_ragged_rank * Tsplits, "
-    "output_dense_values: Tvalues",
-    input_ragged_rank=int,
-    **_SPLITS,
-)
-
-
-@_from_variant.shape
-def _from_variant_shape(packed: Tensor, *, output_ragged_rank: int) -> Any:
-    return [[None]] * output_ragged_rank, UNKNOWN
-
-
-@_from_variant.kernel
-def _from_variant_kernel(packed: np.ndarray, *, output_ragged_rank: int, Tvalues: DType) -> Any:
-    rows, sizes = packed.ravel().tolist(), packed.shape
-    depth = output_ragged_rank - packed.ndim
-    for row in rows:
-        if not isinstance(row, PackedRagged):
-            raise ValueError(f"an element is a {type(row).__name__}, not a ragged tensor.")
-        if len(row.nested) != max(depth, 0) or row.values.dtype != Tvalues.numpy:
-            raise ValueError(
-                f"expected {Tvalues.name} elements of ragged rank {depth}, got "
-                f"{row.values.dtype} of ragged rank {len(row.nested)}."
-            )
-    if not sizes:
-        return rows[0].nested, rows[0].values
-    if depth < 0:
-        return [], np.array([row.values for row in rows], Tvalues.numpy)
-    nested = [np.arange(np.prod(sizes[:i]) + 1) * sizes[i] for i in range(1, len(sizes))]
-    nested.append(splits_of([len(r.nested[0]) - 1 if depth else len(r.values) for r in rows]))
-    for level in range(depth):
-        nested.append(splits_of(np.concatenate([[], *[np.diff(r.nested[level]) for r in rows]])))
-    filled = [row.values for row in rows if len(row.values)] or [row.values for row in rows]
-    return nested, np.concatenate(filled) if rows else np.empty(0, Tvalues.numpy)
-
-
-@_from_variant.gradient
-def _from_variant_gradient(call: OpCall, *upstream: Any) -> Gradients:
-    rank = call.inputs[0].shape.rank
-    if rank not in (0, 1):
-        raise ValueError("A gradient needs the packed ragged tensors to be a scalar or a vector.")
-    options = {"batched_input": rank == 1, "Tsplits": call.attrs["Tsplits"]}
-    return [raw.RaggedTensorToVariant(call.outputs[:-1], upstream[-1], **options)]
 
 
 _bincount = define_op(

@@ -13,11 +13,11 @@ from headrace._engine.core.dtypes import DType
 from headrace._engine.core.lookup import raw
 from headrace._engine.core.op_call import OpCall
 from headrace._engine.core.registry import define_op
-from headrace._engine.core.resources import box
 from headrace._engine.core.shape import TensorShape, broadcast_shapes
 from headrace._engine.core.static import static_int, static_ints, static_value, value_as_shape
 from headrace._engine.core.tensor import Contents, Tensor
 from headrace._engine.ops._array_rules import blank
+from headrace._engine.ops._list_value import zeros_like_array
 from headrace._engine.ops._rules import (
     Batched,
     Gradients,
@@ -120,7 +120,7 @@ for _op in (zeros_like, ones_like):
 @zeros_like.kernel
 def _zeros_like_kernel(x: np.ndarray, *, T: DType) -> Any:
     if T is dtypes.variant:
-        return box(x.item().zeros_like())
+        return zeros_like_array(x, T)
     return blank(x.shape, x.dtype)
 
 

@@ -120,11 +120,6 @@ def binary(dense: Dense, x: Any, y: Any, *rest: Any, **options: Any) -> Any:
     return _broadcasting(dense, converted([x, y]), *rest, **options)
 
 
-def ternary(dense: Dense, x: Any, y: Any, z: Any, *rest: Any) -> Any:
-    """The same for three arguments."""
-    return _broadcasting(dense, converted([x, y, z]), *rest)
-
-
 def of_list(dense: Dense, inputs: Any, *rest: Any) -> Any:
     """The same for a list of arguments."""
     return _broadcasting(lambda *flat: dense(list(flat), *rest), converted(list(inputs)))

@@ -90,9 +90,6 @@ def _within_rows(x: Any, keys: list[Any]) -> Any:
     if not isinstance(key, slice):
         if rows.uniform is None:
             raise ValueError("Cannot index into an inner ragged dimension. Use a slice.")
-        if None not in (known := static_int(rows.index(key)), length := rows.static_length):
-            if not -length <= known < length:  # type: ignore[operator]
-                raise IndexError(f"Index {known} out of bounds for an axis of size {length}.")
         column = count_to(rows.uniform)[key]
         return _within_rows(take_rows(x.values, rows.starts() + column), rest)
     if not _is_everything(key):
@@ -214,7 +211,12 @@ def gather(
     indices = as_ragged_or_tensor(indices)
     if batch_dims < 0:
         batch_dims += indices.shape.rank
-    if not hasattr(x, "ragged_rank") and not batch_dims and (axis is None or axis == 0):
+    if (
+        not hasattr(x, "ragged_rank")
+        and not batch_dims
+        and not isinstance(axis, Tensor)
+        and not axis
+    ):
         return indices.with_flat_values(dense(x, indices.flat_values, name=name))
     x = as_ragged_or_tensor(x)
     axis = positive_axis(batch_dims if axis is None else axis, x.shape.rank)
@@ -270,7 +272,7 @@ def stacked_partitions(x: Any, ids: Any, count: Any) -> RaggedTensor:
     if rank == 0:
         x, ids = with_axis(x, 0), ids[None]
     if rank > 1:
-        partitions, x, ids = _without_batch_axes(x, ids, rank - 1)
+        _, x, ids = _without_batch_axes(x, ids, rank - 1)
         ids = deepened(ids, 1, x.row_splits.dtype)
         x, ids = x.values, merge_dims(ids, 0, 1)
     dtype = splits_dtype([x]) if isinstance(x, RaggedTensor) else ids.dtype

@@ -76,11 +76,12 @@ def stack(dense: Dense | None, values: Any, axis: Any, name: Any) -> Any:
         parts = converted(values if isinstance(values, (list, tuple)) else [values])
         rank = _common_rank(parts)
         axis = positive_axis(axis, None if rank is None else rank + 1)
-        if rank == 0 or (axis == rank and not any(isinstance(x, RaggedTensor) for x in parts)):
+        is_dense = not any(isinstance(x, RaggedTensor) for x in parts)
+        if rank == 0 or (is_dense and rank is not None and axis >= max(rank - 1, 1)):
             return raw.Pack(parts, axis=axis)
         parts = [with_axis(x, axis) for x in _aligned(parts, min(1, (rank or 2) - 1))]
-        parts = _aligned(parts, 1)
-        return parts[0] if len(parts) == 1 else _joined(parts, axis)
+        result = _joined(_aligned(parts, 1), axis) if len(parts) > 1 else _aligned(parts, 1)[0]
+        return RaggedTensor(result.values, Partition(result.row_splits)) if axis <= 1 else result
 
 
 def _tiled(x: Any, multiples: Tensor) -> Any:

@@ -11,6 +11,7 @@ from __future__ import annotations
 import functools
 import importlib
 import inspect
+import threading
 import types
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
@@ -18,6 +19,7 @@ from typing import Any, TypeVar
 _F = TypeVar("_F", bound=Callable[..., Any])
 _waiting: list[tuple[Any, str]] = []
 _ragged_types: set[type] = set()
+_lock = threading.Lock()
 
 
 def _holds_ragged(values: Iterable[Any]) -> bool:
@@ -80,8 +82,11 @@ def accepts_ragged(rule_name: str) -> Callable[[_F], _F]:
 def activate(*classes: type) -> None:
     """Start to look for arguments of these classes."""
     _ragged_types.update(classes)
-    while _waiting:
-        _redirect(*_waiting.pop())
+    if _waiting:
+        with _lock:  # An entry stays listed until it is done, so that other threads wait here.
+            while _waiting:
+                _redirect(*_waiting[0])
+                del _waiting[0]
 
 
 # For a function that treats each element of its first argument alone.

@@ -21,8 +21,8 @@ def _padded(x: Any) -> tuple[Tensor, Tensor, Tensor]:
         return x.to_tensor(), rows.lengths(), raw.Fill([x.nrows()], x.values.uniform_row_length)
     widths = raw.Maximum(raw.UnsortedSegmentMax(lengths, rows.row_ids(), x.nrows()), 0)
     even = raw.Equal(lengths, raw.GatherV2(widths, rows.row_ids(), 0))
-    widths = checked(widths, even, "The rows of each matrix in a product must have one length.")
-    return x.to_tensor(), rows.lengths(), widths
+    message = "The rows of each matrix in a product must have one length."
+    return checked(x.to_tensor(), even, message), rows.lengths(), widths
 
 
 def matmul(dense: Callable[..., Any], a: Any, b: Any, *options: Any) -> Any:
@@ -35,8 +35,7 @@ def matmul(dense: Callable[..., Any], a: Any, b: Any, *options: Any) -> Any:
         return dense(a, b, *options)
     a_flips, b_flips = options[0] or options[2], options[1] or options[3]
     if rank == 2:
-        a, b = (_padded(deepened(x, 1, dtype)[None]) for x in (a, b))
-        return dense(*[checked(x[0][0], x[2] >= 0, "") for x in (a, b)], *options)
+        return dense(_padded(a[None])[0][0], _padded(b[None])[0][0], *options)
     if rank > 3:
         a, b = deepened(a, 1, dtype), deepened(b, 1, dtype)
         rows = a._partition.matched(b._partition, "The batch axes of the factors differ.")

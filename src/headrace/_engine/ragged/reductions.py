@@ -64,8 +64,8 @@ def _along(dense: Dense, op: Dense, x: Any, axis: int, keepdims: bool) -> Any:
     if axis == 1:
         result = _by_segment(op, x.values, x.value_rowids(), x.nrows())
         return with_axis(result, 1) if keepdims else result
-    result = _by_segment(op, x, raw.Fill([x.nrows()], 0), 1)
-    return result if keepdims else result.values
+    result = _by_segment(op, x, raw.Fill([x.nrows()], 0), 1).values
+    return with_axis(result, 0) if keepdims else result
 
 
 def _axes(axis: Any, rank: int | None) -> list[int]:

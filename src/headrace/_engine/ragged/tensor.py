@@ -80,7 +80,7 @@ class RaggedTensor(CompositeTensor):
         values.shape.with_rank_at_least(1)
         self.values = values
         self._partition = row_partition
-        overloads.activate(RaggedTensor, RaggedTensorValue)
+        overloads.activate(RaggedTensor)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return RaggedTensor, (self.values, self._partition)
@@ -590,4 +590,7 @@ class RaggedTensorSpec(TypeSpec):
             Tvalues=self.dtype,
             Tsplits=self.row_splits_dtype,
         )
+        inner = self.shape[self.ragged_rank + 1 :]
+        if isinstance(flat, EagerTensor) and nested and flat.shape == [0] and inner.rank:
+            flat = raw.Reshape(flat, [0, *[size or 0 for size in inner]])  # No row told its shape.
         return self._from_components([flat, *nested])

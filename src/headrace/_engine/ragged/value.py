@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from headrace._engine.ragged import overloads
+
 
 class RaggedTensorValue:
     """A RaggedTensor as a Session takes and returns it."""
@@ -26,6 +28,7 @@ class RaggedTensorValue:
         self.ragged_rank = len(self.nested_row_splits)
         self.dtype = self.values.dtype
         self.shape = (len(row_splits) - 1, None, *self.values.shape[1:])
+        overloads.activate(RaggedTensorValue)
 
     def to_list(self) -> list[Any]:
         """The rows as nested lists."""

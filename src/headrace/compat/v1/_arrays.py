@@ -6,7 +6,7 @@ from typing import Any
 
 from headrace._api import arrays
 from headrace._engine.core import dtypes
-from headrace._engine.core.convert import convert_to_tensor
+from headrace._engine.core.convert import convert_to_tensor, convert_to_tensor_or_composite
 from headrace._engine.core.lookup import raw
 from headrace._engine.core.tensor import Tensor
 from headrace._engine.ragged.overloads import accepts_ragged
@@ -174,7 +174,7 @@ def gather_nd(
 
 def batch_gather(params: Any, indices: Any, name: str | None = None) -> Tensor:
     """A gather in which all but the last axis of `indices` are batch axes."""
-    indices = convert_to_tensor(indices)
+    indices = convert_to_tensor_or_composite(indices, name="indices")
     return arrays.gather(params, indices, batch_dims=len(indices.shape) - 1, name=name)
 
 

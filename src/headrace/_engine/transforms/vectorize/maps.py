@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from headrace._engine.core import dtypes, errors, nest
 from headrace._engine.core.composite import CompositeTensor, TypeSpec
 from headrace._engine.core.convert import convert_to_tensor, convert_to_tensor_or_composite
@@ -13,7 +15,8 @@ from headrace._engine.core.indexed_slices import IndexedSlices
 from headrace._engine.core.scopes import op_scope
 from headrace._engine.core.state import state
 from headrace._engine.core.static import static_int
-from headrace._engine.core.tensor import Tensor, TensorSpec
+from headrace._engine.core.tensor import EagerTensor, Tensor, TensorSpec
+from headrace._engine.ragged.tensor import RaggedTensorSpec
 from headrace._engine.transforms import autograph
 from headrace._engine.transforms.control.bodies import stand_in
 from headrace._engine.transforms.control.loops import without_gradient
@@ -41,7 +44,14 @@ def _default_spec(value: Any) -> Any:
             f"To map over a {type(value).__name__}, pass fn_output_signature, such as a dtype or "
             "a tf.SparseTensorSpec. To change only its values, use tf.sparse.map_values."
         )
-    return value._type_spec._unbatch()
+    spec = value._type_spec._unbatch()
+    if isinstance(spec, RaggedTensorSpec):  # The function may change the lengths.
+        sizes = (
+            spec.shape.sizes
+            and [None] * (spec.ragged_rank + 1) + spec.shape[spec.ragged_rank + 1 :]
+        )
+        return RaggedTensorSpec(sizes, spec.dtype, spec.ragged_rank, spec.row_splits_dtype)
+    return spec
 
 
 def _result_tensors(spec: Any, value: Any) -> list[Tensor]:
@@ -126,12 +136,14 @@ def map_fn(
         elif static_int(count):
             results = map_rows(row, tensors, count)
         else:
-            results = [_no_rows(flat) for spec in specs for flat in _flat_specs(spec)]
+            results = [_no_rows(spec, flat) for spec in specs for flat in _flat_specs(spec)]
         stacked = _values([spec._batch(static_int(count)) for spec in specs], results)
         return nest.pack_sequence_as(signature, stacked if back_prop else without_gradient(stacked))
 
 
-def _no_rows(spec: TensorSpec) -> Tensor:
+def _no_rows(whole: Any, spec: TensorSpec) -> Tensor:
+    if isinstance(whole, RaggedTensorSpec):
+        return EagerTensor(np.empty(0, object), dtypes.variant)
     if spec.dtype is dtypes.variant:
         raise errors.InvalidArgumentError.of("map_fn needs a row to make a composite tensor from.")
     return stand_in(TensorSpec([0, *(spec.shape.sizes or ())], spec.dtype))
