@@ -67,6 +67,9 @@ def cell_wrappers(tf):
 
         call = __call__
 
+        def build(self, shape):
+            self.built = True
+
         def zero_state(self, batch_size, dtype):
             return tf.zeros([batch_size, 2], dtype)
 

@@ -79,8 +79,12 @@ def stack(dense: Dense | None, values: Any, axis: Any, name: Any) -> Any:
         is_dense = not any(isinstance(x, RaggedTensor) for x in parts)
         if rank == 0 or (is_dense and rank is not None and axis >= max(rank - 1, 1)):
             return raw.Pack(parts, axis=axis)
-        parts = [with_axis(x, axis) for x in _aligned(parts, min(1, (rank or 2) - 1))]
-        result = _joined(_aligned(parts, 1), axis) if len(parts) > 1 else _aligned(parts, 1)[0]
+        if rank == 1:  # TensorFlow gives int32 splits here.
+            lengths = raw.Pack([raw.Size(x) for x in parts])
+            values = raw.ConcatV2(parts, 0) if len(parts) > 1 else parts[0]
+            return RaggedTensor(values, Partition.of_lengths(lengths))
+        parts = [with_axis(x, axis) for x in _aligned(parts, 1)]
+        result = _joined(parts, axis) if len(parts) > 1 else parts[0]
         return RaggedTensor(result.values, Partition(result.row_splits)) if axis <= 1 else result
 
 
