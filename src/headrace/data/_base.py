@@ -140,7 +140,7 @@ class DatasetBase(DatasetV2):
         """The last state, where each is `reduce_func(state, element)`."""
         initial = _structure.normalize(initial_state)
         step, spec = _structure.trace_with_state(
-            reduce_func, initial, self.element_spec, lambda s: s
+            reduce_func, _structure.spec_of(initial), self.element_spec
         )
         inputs = self._variant_tensor, _structure.to_tensors(spec, initial), step.captured
         tensors = raw.ReduceDataset(*inputs, f=step.function, **_structure.flat_attrs(spec))

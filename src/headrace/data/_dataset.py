@@ -245,7 +245,9 @@ class Dataset(DatasetBase):
             return spec[0]
 
         initial = _structure.normalize(initial_state)
-        step, spec = _structure.trace_with_state(scan_func, initial, self.element_spec, next_state)
+        step, spec = _structure.trace_with_state(
+            scan_func, _structure.spec_of(initial), self.element_spec, next_state
+        )
         inputs = _structure.to_tensors(spec, initial), step.captured
         attrs = {"f": step.function, "preserve_cardinality": True}
         return self._then(raw.ScanDataset, *inputs, spec=step.spec[1], **attrs)

@@ -209,12 +209,13 @@ class Traced:
         self.variables = concrete.variables
 
 
-def trace_with_state(function: Any, state: Any, spec: Any, pick: Any) -> tuple[Traced, Any]:
+def trace_with_state(
+    function: Any, state_spec: Any, spec: Any, pick: Any = lambda result: result
+) -> tuple[Traced, Any]:
     """Trace a function of a state and an element, with the state's shapes as loose as it needs.
 
     `pick` finds the next state in a result. Also returns the type of the state.
     """
-    state_spec = spec_of(state)
     while True:
         traced = Traced(function, (state_spec, spec))
         looser = common_spec(state_spec, pick(traced.spec), "The initial state and the next state")

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from headrace._engine.core import errors
 from headrace._engine.core.attrs import Attr
 from headrace.data._ops.selecting import INPUT
 from headrace.data._ops.source import (
@@ -117,12 +118,10 @@ class PaddedBatch(Batch):
         self._shapes, self._paddings = shapes, paddings
 
     def _batch(self, elements: list[Element]) -> Any:
-        from headrace._engine.core.errors import DataLossError
-
         try:
             return tuple(map(_padded, zip(*elements, strict=True), self._shapes, self._paddings))
         except ValueError as error:
-            return DataLossError.of(f"padded_batch cannot pad to a smaller size. {error}")
+            return errors.DataLossError.of(f"padded_batch cannot pad to a smaller size. {error}")
 
     def elements(self) -> Items:
         pending: list[Element] = []
@@ -158,10 +157,9 @@ class Unbatch(Stage):
         return (part for item in self.source.elements() for part in pieces(_as_block(item), size))
 
     def cardinality(self) -> int:
-        source = self.source
-        if isinstance(source, Batch) and source._drops and source.cardinality() >= 0:
-            return source.cardinality() * source._size
-        return UNKNOWN
+        count = self.source.cardinality()
+        rows = next(filter(None, (s.sizes[0] for s in self.source.shapes if s.sizes)), None)
+        return count if count <= 0 else count * rows if rows else UNKNOWN
 
 
 @dataset_op("RebatchDatasetV2", f"{INPUT}, batch_sizes: int64, drop_remainder: bool", **TYPED)

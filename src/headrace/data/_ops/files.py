@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -11,8 +10,8 @@ import numpy as np
 
 from headrace._engine.core import errors
 from headrace._engine.core.attrs import Attr
-from headrace._engine.core.file_access import check_file_access
 from headrace._engine.core.origin import Origin
+from headrace._engine.ops.files import permitted_path
 from headrace.data._ops.source import (
     Items,
     Source,
@@ -56,11 +55,11 @@ class Files(Source):
     """Reads files in order. An error ends the file that has it."""
 
     def __init__(self, names: Any, compression: bytes, origin: Origin | None) -> None:
-        self.paths = [*map(os.fsdecode, names if isinstance(names, list) else [names])]
+        self.paths = [
+            permitted_path(n, origin) for n in (names if type(names) is list else [names])
+        ]
         self.compression = compression.decode()
         _records().check_compression(self.compression)
-        for path in self.paths:
-            check_file_access(path, origin)
 
     def read(self, path: str) -> Items:
         """The blocks of one file."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
 import uuid
 import weakref
@@ -16,6 +17,7 @@ from headrace._engine.core.origin import Origin
 from headrace._engine.core.registry import Effect, OpDef, define_op
 from headrace._engine.core.resources import box, current_store
 from headrace._engine.core.shape import SCALAR
+from headrace._engine.ops.files import permitted_path
 from headrace._engine.ops.optionals import OptionalValue
 from headrace.data._ops.source import FUNC, NAMED, TYPED, Call, Items, Source, checked, source_in
 
@@ -161,3 +163,15 @@ def _reduce_kernel(dataset: np.ndarray, initial: Any, captured: Any, *, f: Funct
     for item in source_in(dataset).elements():
         current = checked(call(current + checked(item)))
     return current
+
+
+@_define(
+    "DatasetToTFRecord", "input_dataset: variant, filename: string, compression_type: string ->"
+).kernel
+def _write_kernel(dataset: Any, filename: Any, compression: Any, *, origin: Origin | None) -> None:
+    from headrace._engine.formats.records import RecordWriter
+
+    path = permitted_path(filename.item(), origin, writing=True)
+    with contextlib.closing(RecordWriter(path, compression.item().decode())) as writer:
+        for item in source_in(dataset).elements():
+            writer.write(checked(item)[0].item())

@@ -6,7 +6,11 @@ import itertools
 import math
 from typing import Any
 
+import numpy as np
+
 from headrace._engine.core import dtypes
+from headrace._engine.core.attrs import Attr
+from headrace._engine.core.convert import constant_of
 from headrace._engine.core.function import FuncGraph, Function
 from headrace._engine.core.lookup import raw
 from headrace._engine.core.shape import TensorShape
@@ -16,6 +20,7 @@ from headrace.data._ops.source import (
     AUTOTUNE,
     FUNC,
     NAMED,
+    TYPED,
     Call,
     Items,
     Source,
@@ -48,6 +53,8 @@ def _trace_on_blocks(call: Call) -> Function:
         with graph.as_default():
             specs = [TensorSpec(TensorShape([None]) + t.shape, t.dtype) for t in row.inputs[:count]]
             arguments = [graph.add_argument(spec) for spec in [*specs, *row.inputs[count:]]]
+            for new, old in zip(arguments[count:], row.inputs[count:], strict=True):
+                new.known = old.known
             vectorizer = Vectorizer(raw.Shape(arguments[0])[0], may_loop=False)
             inputs = [*map(vectorizer.stacked, arguments[:count])]
             inputs += map(vectorizer.shared, arguments[count:])
@@ -205,3 +212,47 @@ define_maker(
     use_default_device=True,
     **NAMED,
 )
+
+
+@dataset_op(
+    "ParseExampleDatasetV2",
+    "input_dataset: variant, num_parallel_calls: int64, dense_defaults: *Tdense",
+    sparse_keys=Attr("list(string)"),
+    dense_keys=Attr("list(string)"),
+    sparse_types=Attr("list(type)"),
+    dense_shapes=Attr("list(shape)"),
+    deterministic="default",
+    ragged_keys=Attr("list(string)", ()),
+    ragged_value_types=Attr("list(type)", ()),
+    ragged_split_types=Attr("list(type)", ()),
+    **TYPED,
+)
+class ParseExamples(Map):
+    """A map of ParseExampleV2, as files have it. The components are in the order of their keys."""
+
+    def __init__(
+        self, source: Source, width: int, defaults: Any, *, sparse_keys: Any, dense_keys: Any,
+        ragged_keys: Any, sparse_types: Any, Tdense: Any, dense_shapes: Any,
+        ragged_value_types: Any, ragged_split_types: Any,
+    ) -> None:  # fmt: skip
+        keys = [np.array(group, object) for group in ((), sparse_keys, dense_keys, ragged_keys)]
+        with override(state, graph=None, recorders=()):
+            graph = FuncGraph("parse_examples")
+            with graph.as_default():
+                parsed = raw.ParseExampleV2(
+                    graph.add_argument(TensorSpec([None], dtypes.string)),
+                    *keys,
+                    [*map(constant_of, defaults, Tdense)],
+                    num_sparse=len(sparse_keys),
+                    sparse_types=sparse_types,
+                    dense_shapes=dense_shapes,
+                    ragged_value_types=ragged_value_types,
+                    ragged_split_types=ragged_split_types,
+                )
+                found = dict(zip(dense_keys, parsed[3], strict=True))
+                for key, *parts in zip(sparse_keys, *parsed[:3], strict=True):
+                    found[key] = raw.SerializeSparse(*parts, out_type=dtypes.variant)
+                for key, values, splits in zip(ragged_keys, *parsed[4:], strict=True):
+                    found[key] = raw.RaggedTensorToVariant([splits], values, batched_input=False)
+                function = graph.finish([found[key] for key in sorted(found)])
+        super().__init__(source, (), width, f=function)

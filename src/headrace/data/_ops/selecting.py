@@ -8,8 +8,8 @@ from collections.abc import Callable
 from typing import Any
 
 from headrace._engine.core import errors
-from headrace._engine.core.file_access import check_file_access
 from headrace._engine.core.origin import Origin
+from headrace._engine.ops.files import permitted_path
 from headrace.data._ops.source import (
     AUTOTUNE,
     INFINITE,
@@ -280,8 +280,7 @@ def _cache(source: Source, filename: bytes, *, origin: Origin | None) -> Source:
         return source if source.table() else MemoryCache(source)
     from headrace.data._ops.storing import FileCache
 
-    check_file_access(filename, origin, writing=True)
-    return FileCache(source, filename)
+    return FileCache(source, permitted_path(filename + b".elements", origin, writing=True))
 
 
 define_maker("CacheDataset", f"{INPUT}, filename: string", _cache, **NAMED)

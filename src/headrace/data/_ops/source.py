@@ -36,6 +36,7 @@ class Source:
 
     # Whether reading has no effects and sees none, so that nobody can tell if it happens early.
     is_pure = True
+    shapes: Sequence[Any] = ()  # The static shapes of the components, if its op says them.
 
     def elements(self) -> Items:
         """A new pass over the elements."""
@@ -206,4 +207,6 @@ def define_maker(op_type: str, inputs: str, make: Any, /, **attrs: Any) -> None:
     @op.kernel
     def kernel(*values: Any, origin: Origin | None, _callback: Any = None, **given: Any) -> Any:
         given.update(origin=origin, _callback=_callback)
-        return box(make(*plain(values), **{name: given[name] for name in names}))
+        source = make(*plain(values), **{name: given[name] for name in names})
+        source.shapes = given.get("output_shapes", ())
+        return box(source)

@@ -5,17 +5,17 @@ from __future__ import annotations
 import contextlib
 import os
 import uuid
-from collections.abc import Iterator
 
 from headrace._engine.core import dtypes, errors
 from headrace._engine.core.origin import as_op_error
 from headrace._engine.formats import protos, records
 from headrace._engine.formats.tensor_protos import make_ndarray, make_tensor_proto
-from headrace._engine.ops._paths import local_path
 from headrace.data._ops.source import Element, Items, Source, Stage
 
 
-def _encoded(element: Element) -> Iterator[bytes]:
+def encoded(element: Element) -> bytes:
+    """The record of an element."""
+    parts = []
     for array in element:
         if array.dtype == object and not all(isinstance(each, bytes) for each in array.flat):
             raise errors.UnimplementedError.of(
@@ -24,7 +24,8 @@ def _encoded(element: Element) -> Iterator[bytes]:
             )
         dtype = dtypes.string if array.dtype == object else dtypes.as_dtype(array.dtype)
         data = make_tensor_proto(array, dtype).SerializeToString()
-        yield len(data).to_bytes(8, "little") + data
+        parts += [len(data).to_bytes(8, "little"), data]
+    return b"".join(parts)
 
 
 def _decoded(record: bytes) -> Element:
@@ -51,7 +52,7 @@ def written(items: Items, path: str, compression: str = "") -> Items:
         with contextlib.closing(records.RecordWriter(unfinished, compression)) as writer:
             for item in items:
                 if type(item) is tuple:
-                    writer.write(b"".join(_encoded(item)))
+                    writer.write(encoded(item))
                 yield item
         os.replace(unfinished, path)
     except (errors.OpError, OSError) as error:
@@ -64,9 +65,9 @@ def written(items: Items, path: str, compression: str = "") -> Items:
 class FileCache(Stage):
     """Reads a file if an earlier pass, of any process, has written it."""
 
-    def __init__(self, source: Source, prefix: bytes) -> None:
+    def __init__(self, source: Source, path: str) -> None:
         super().__init__(source)
-        self._path = local_path(prefix) + ".elements"
+        self._path = path
 
     def elements(self) -> Items:
         if os.path.exists(self._path):
