@@ -62,7 +62,11 @@ def _in_floats(
 ) -> Tensor:
     with op_scope(scope, scope):
         image = convert_to_tensor(image, name="image")
-        floats = image if image.dtype in (dtypes.float16, float32) else convert_image_dtype(image, float32)
+        floats = (
+            image
+            if image.dtype in (dtypes.float16, float32)
+            else convert_image_dtype(image, float32)
+        )
         return convert_image_dtype(change(floats), image.dtype, saturate)
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 from headrace._engine.core import dtypes
-from headrace._engine.core.convert import convert_to_tensor
 from headrace._engine.core.dtypes import float32, int32, uint8
 from headrace._engine.core.lookup import raw
 from headrace._engine.core.scopes import op_scope

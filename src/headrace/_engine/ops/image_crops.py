@@ -281,9 +281,12 @@ def _transform_gradient(call: OpCall, upstream: Tensor) -> Gradients:
     return gradient, *[None] * (len(call.inputs) - 1)
 
 
-for _version, _more in ((2, ""), (3, ", fill_value: float32")):
+for _name, _more in (
+    ("ImageProjectiveTransformV2", ""),
+    ("ImageProjectiveTransformV3", ", fill_value: float32"),
+):
     _op = define_op(
-        f"ImageProjectiveTransformV{_version}",
+        _name,
         f"images: dtype, transforms: float32, output_shape: int32{_more} "
         "-> transformed_images: dtype",
         dtype=FLOATS | {uint8, int32, int64},

@@ -106,11 +106,11 @@ def _padded_shape(*inputs: Tensor, pad_to_max_output_size: bool) -> Any:
     return (static_int(inputs[2]),) if pad_to_max_output_size else unknown
 
 
-def _define(version: str, inputs: str, outputs: str = "", **attrs: Any) -> OpDef:
-    kind = "T" if version else "float32"
+def _define(op_type: str, inputs: str, outputs: str = "", **attrs: Any) -> OpDef:
+    kind = "T" if "T" in attrs else "float32"
     signature = f"boxes: {kind}, scores: {kind}, max_output_size: int32{inputs}"
     signature += f" -> selected_indices: int32{outputs}"
-    op = define_op(f"NonMaxSuppression{version}", signature, **attrs)
+    op = define_op(op_type, signature, **attrs)
     op.shape(_selection_shape)
     op.kernel(lambda *inputs: _select_boxes(*inputs)[0])
     return op.no_gradient()
@@ -118,15 +118,21 @@ def _define(version: str, inputs: str, outputs: str = "", **attrs: Any) -> OpDef
 
 _IOU, _FLOOR = ", iou_threshold: T_threshold", ", score_threshold: T_threshold"
 _TYPES: dict[str, Any] = {"T": _TYPE, "T_threshold": _TYPE}
-_v1 = _define("", "", iou_threshold=0.5)
+_v1 = _define("NonMaxSuppression", "", iou_threshold=0.5)
 _v1.kernel(
     lambda x, scores, limit, *, iou_threshold: _select_boxes(x, scores, limit, iou_threshold)[0]
 )
-_define("V2", _IOU, **_TYPES)
-_define("V3", _IOU + _FLOOR, **_TYPES)
-_v4 = _define("V4", _IOU + _FLOOR, ", valid_outputs: int32", pad_to_max_output_size=False, **_TYPES)
+_define("NonMaxSuppressionV2", _IOU, **_TYPES)
+_define("NonMaxSuppressionV3", _IOU + _FLOOR, **_TYPES)
+_v4 = _define(
+    "NonMaxSuppressionV4",
+    _IOU + _FLOOR,
+    ", valid_outputs: int32",
+    pad_to_max_output_size=False,
+    **_TYPES,
+)
 _v5 = _define(
-    "V5",
+    "NonMaxSuppressionV5",
     ", iou_threshold: T, score_threshold: T, soft_nms_sigma: T",
     ", selected_scores: T, valid_outputs: int32",
     pad_to_max_output_size=False,
