@@ -169,7 +169,9 @@ def _cells(tf):
 def dynamic(tf):
     x = data(tf, 2, 4, 2)
     return [
-        tf.nn.dynamic_rnn(cell, x, flag(tf, [3, 0]) if i % 2 else None, dtype=tf.float32, scope=f"net{i}")
+        tf.nn.dynamic_rnn(
+            cell, x, flag(tf, [3, 0]) if i % 2 else None, dtype=tf.float32, scope=f"net{i}"
+        )
         for i, cell in enumerate(_cells(tf))
     ]
 

@@ -1,6 +1,6 @@
 """Record the models and programs again. Run it with the Python of TensorFlow 1.15.5:
 
-    python tests/tf1/record.py [NAME ...]
+python tests/tf1/record.py [NAME ...]
 """
 
 import json

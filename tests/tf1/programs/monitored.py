@@ -32,8 +32,8 @@ class Listener(tf.train.CheckpointSaverListener):
 def build():
     tf.reset_default_graph()
     x = np.random.RandomState(0).randn(24, 2).astype("float32")
-    data = tf.data.Dataset.from_tensor_slices((x, x[:, :1] * 2 + 1)).batch(4)
-    features, targets = data.make_one_shot_iterator().get_next()
+    example = tf.train.slice_input_producer([x, x[:, :1] * 2 + 1], 1, shuffle=False)
+    features, targets = tf.train.batch(example, 4)
     outputs = tf.layers.dense(features, 1, kernel_initializer=tf.ones_initializer())
     loss = tf.identity(tf.losses.mean_squared_error(targets, outputs), "loss")
     tf.summary.scalar("error", loss)
@@ -63,7 +63,9 @@ print(sum(value.tag == "error" for event in events for value in event.summary.va
 
 loss, train = build()
 scaffold = tf.train.Scaffold(init_fn=lambda scaffold, session: print("initialized"))
-saving = tf.train.CheckpointSaverHook("other", save_steps=5, scaffold=scaffold, listeners=[Listener()])
+saving = tf.train.CheckpointSaverHook(
+    "other", save_steps=5, scaffold=scaffold, listeners=[Listener()]
+)
 with tf.train.SingularMonitoredSession([saving], scaffold) as session:
     print(session.run_step_fn(lambda step_context: step_context.run_with_hooks([loss, train])[0]))
     while True:

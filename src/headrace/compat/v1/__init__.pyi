@@ -10,4 +10,6 @@ from ._debugging import *
 from ._files import *
 from ._text import *
 from ._composites import *
+from ._remnants import *
+from ._readers import *
 from headrace import *  # type: ignore[assignment]  # The names above win.

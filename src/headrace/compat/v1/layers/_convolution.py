@@ -6,7 +6,13 @@ from typing import Any
 
 import headrace as tf
 from headrace.compat.v1.layers._base import (
-    InputSpec, as_function, checked_format, known_size, one_of, op_format, per_axis,
+    InputSpec,
+    as_function,
+    checked_format,
+    known_size,
+    one_of,
+    op_format,
+    per_axis,
 )  # fmt: skip
 from headrace.compat.v1.layers._core import ZEROS, Weighted
 

@@ -9,7 +9,12 @@ from typing import Any
 import headrace as tf
 from headrace.compat import v1
 from headrace.compat.v1.layers._base import (
-    InputSpec, Layer, as_function, checked_format, known_size, named,
+    InputSpec,
+    Layer,
+    as_function,
+    checked_format,
+    known_size,
+    named,
 )  # fmt: skip
 
 __all__ = ["Dense", "Dropout", "Flatten", "dense", "dropout", "flatten"]

@@ -6,7 +6,13 @@ from typing import Any
 
 import headrace as tf
 from headrace.compat.v1.layers._base import (
-    InputSpec, Layer, as_function, checked_format, one_of, op_format, per_axis,
+    InputSpec,
+    Layer,
+    as_function,
+    checked_format,
+    one_of,
+    op_format,
+    per_axis,
 )  # fmt: skip
 
 __all__ = [

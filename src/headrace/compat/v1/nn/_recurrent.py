@@ -134,7 +134,9 @@ def bidirectional_dynamic_rnn(
     options: dict[str, Any] = {"dtype": dtype, "time_major": time_major}
     with v1.variable_scope(scope or "bidirectional_rnn"):
         with v1.variable_scope("fw") as inner:
-            forward = dynamic_rnn(cell_fw, inputs, lengths, initial_state_fw, scope=inner, **options)
+            forward = dynamic_rnn(
+                cell_fw, inputs, lengths, initial_state_fw, scope=inner, **options
+            )
         with v1.variable_scope("bw") as inner:
             inputs = _reversed(inputs, lengths, axis)
             back = dynamic_rnn(cell_bw, inputs, lengths, initial_state_bw, scope=inner, **options)

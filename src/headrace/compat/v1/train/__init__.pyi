@@ -11,6 +11,7 @@ from ._session_creation import *
 from ._monitored import *
 from ._supervisor import *
 from ._threads import *
+from ._inputs import *
 from headrace._engine.formats.event_files import summary_iterator as summary_iterator
 from headrace.io._codecs import match_filenames_once as match_filenames_once
 from headrace.train import *

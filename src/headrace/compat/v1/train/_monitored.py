@@ -10,7 +10,9 @@ import headrace as tf
 from headrace.compat import v1
 from headrace.compat.v1.train._hooks import SessionRunArgs, SessionRunContext, SessionRunValues
 from headrace.compat.v1.train._saving_hooks import (
-    CheckpointSaverHook, StepCounterHook, SummarySaverHook,
+    CheckpointSaverHook,
+    StepCounterHook,
+    SummarySaverHook,
 )  # fmt: skip
 from headrace.compat.v1.train._session_creation import ChiefSessionCreator, Scaffold
 from headrace.compat.v1.train._threads import start_queue_runners
@@ -73,7 +75,9 @@ class MonitoredSession:
                 extras[index] = request.fetches
             for key, value in (request.feed_dict or {}).items():
                 if key in feeds:
-                    raise RuntimeError(f"{key} is fed twice: by a hook, and by another or the caller.")
+                    raise RuntimeError(
+                        f"{key} is fed twice: by a hook, and by another or the caller."
+                    )
                 feeds[key] = value
             options = options or request.options
         try:

@@ -8,7 +8,11 @@ from typing import Any
 from headrace._engine.core import nest
 from headrace.compat import v1
 from headrace.compat.v1.train._hooks import (
-    SecondOrStepTimer, SessionRunArgs, SessionRunContext, SessionRunValues, StepHook,
+    SecondOrStepTimer,
+    SessionRunArgs,
+    SessionRunContext,
+    SessionRunValues,
+    StepHook,
 )  # fmt: skip
 
 __all__ = ["CheckpointSaverHook", "CheckpointSaverListener", "StepCounterHook", "SummarySaverHook"]
@@ -44,7 +48,10 @@ class CheckpointSaverHook(StepHook):
     ) -> None:  # fmt: skip
         if saver is not None and scaffold is not None:
             raise ValueError("Give at most one of saver and scaffold.")
-        self._folder, self._prefix = checkpoint_dir, os.path.join(checkpoint_dir, checkpoint_basename)
+        self._folder, self._prefix = (
+            checkpoint_dir,
+            os.path.join(checkpoint_dir, checkpoint_basename),
+        )
         self._timer = SecondOrStepTimer(save_secs, save_steps)
         self._saver, self._scaffold = saver, scaffold
         self._listeners, self._save_graph_def = listeners or [], save_graph_def

@@ -108,11 +108,11 @@ class SessionManager:
         self._ready_op, self._ready_for_local = ready_op, ready_for_local_init_op
         self._local_init = local_init_op, local_init_feed_dict, local_init_run_options
 
-    def _restore(
-        self, session: Any, saver: Any, folder: Any, prefix: Any, patience: float
-    ) -> bool:
+    def _restore(self, session: Any, saver: Any, folder: Any, prefix: Any, patience: float) -> bool:
         if folder and prefix:
-            raise ValueError("Give at most one of checkpoint_dir and checkpoint_filename_with_path.")
+            raise ValueError(
+                "Give at most one of checkpoint_dir and checkpoint_filename_with_path."
+            )
         if saver is None or not (folder or prefix):
             return False
         if prefix:

@@ -62,7 +62,10 @@ class _Units(LayerRNNCell):
     def _add_affine(
         self, prefix: str, input_shape: Any, gates: int, kernel: Any = None, bias: Any = ZEROS
     ) -> tuple[Any, Any]:
-        rows, columns = known_size(self, input_shape, -1) + self.output_size, gates * self._num_units
+        rows, columns = (
+            known_size(self, input_shape, -1) + self.output_size,
+            gates * self._num_units,
+        )
         return (
             self.add_weight(f"{prefix}kernel", [rows, columns], initializer=kernel),
             self.add_weight(f"{prefix}bias", [columns], initializer=bias),
@@ -147,7 +150,9 @@ class _LSTM(_Units):
         if not self._state_is_tuple:
             state = tf.split(state, [self._num_units, self.output_size], 1)
         memory, output = state
-        write, news, forget, read = tf.split(_affine(inputs, output, self._kernel, self._bias), 4, 1)
+        write, news, forget, read = tf.split(
+            _affine(inputs, output, self._kernel, self._bias), 4, 1
+        )
         kept = memory * self._gate("f", forget + self._forget_bias, memory)
         memory = kept + self._gate("i", write, memory) * self._activation(news)
         memory = _clipped(memory, self._cell_clip)

@@ -1,0 +1,1 @@
+from ._queues import *
