@@ -94,7 +94,18 @@ def _from_python(value: Any, dtype: DType | None) -> tuple[np.ndarray, DType]:
         return array.astype((dtype or dtypes.float32).numpy), dtype or dtypes.float32
     own = as_dtype(array.dtype)
     if isinstance(first, (np.ndarray, np.generic)):
-        return _from_numpy(array, dtype)
+        if dtype is not None or own._kind not in "iuf":
+            return _from_numpy(array, dtype)
+        # NumPy would promote; TensorFlow lets a leading float decide, and treats integers as ints.
+        if own is dtypes.float64 and state.graph is not None and isinstance(first, np.generic):
+            return _from_numpy(array, dtypes.float32)
+        if first.dtype.kind == "f":
+            return _from_numpy(array, as_dtype(first.dtype))
+        if own.is_integer:
+            if not array.size or (own is not dtypes.int64 and state.graph is not None):
+                return array, own
+            if array.max() < 2**63:
+                array, own = array.astype(np.int64), dtypes.int64
     if dtype is None:
         narrow = own is dtypes.int64 and _INT32.min <= array.min() and array.max() <= _INT32.max
         dtype = dtypes.int32 if narrow else dtypes.float32 if own is dtypes.float64 else own

@@ -134,6 +134,9 @@ class EagerTensor(Tensor):
     def __complex__(self) -> complex:
         return complex(self._scalar())
 
+    def __round__(self, ndigits: int | None = None) -> Tensor:
+        return EagerTensor(np.asarray(np.round(self._value, ndigits or 0)), self.dtype)
+
     def __index__(self) -> int:
         return self._value.__index__()
 
