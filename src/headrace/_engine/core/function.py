@@ -120,6 +120,8 @@ class FuncGraph(Graph):
     """The graph of a function being traced. Tensors from outside become extra inputs."""
 
     building_function = keeps_program_order = True
+    structured_input_signature: Any = None  # Both are set for the trace of a `tf.function`.
+    structured_outputs: Any = None
 
     def __init__(self, name: str, captures_any_graph: bool = False) -> None:
         super().__init__()
@@ -220,6 +222,16 @@ class FuncGraph(Graph):
     def variable_accessed(self, variable: Any) -> None:
         """Remember a variable, so that tapes around a call can watch it."""
         self.variables_read.setdefault(id(variable), variable)
+
+    @property
+    def variables(self) -> tuple[Any, ...]:
+        """The variables that are read."""
+        return tuple(self.variables_read.values())
+
+    @property
+    def trainable_variables(self) -> tuple[Any, ...]:
+        """The trainable ones among `variables`."""
+        return tuple(variable for variable in self.variables if variable.trainable)
 
     def finish(self, outputs: Iterable[Tensor]) -> Function:
         """The function from all inputs to `outputs`, with all effects."""

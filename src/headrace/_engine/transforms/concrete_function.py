@@ -75,6 +75,11 @@ def fit(spec: Any, value: Any, name: str) -> Any:
         matches = spec.is_compatible_with(value)
     else:
         matches = spec is value or (not hasattr(value, "__tf_tensor__") and spec == value)
+    if not matches and hasattr(spec, "_should_act_as_resource_variable"):
+        raise TypeError(
+            f"Argument {name!r} must be the variable that the function was traced with, "
+            f"{spec.name!r}. Call the tf.function itself to use another."
+        )
     if not matches:
         shown = getattr(value, "_type_spec", value)
         raise TypeError(f"Argument {name!r} must be {spec!r}, but it is {shown!r}.")
@@ -186,6 +191,11 @@ class ConcreteFunction(Trackable):
         leaves = [None if leaf is None else next(remaining) for leaf in self._output_leaves]
         return nest.pack_sequence_as(self.structured_outputs, leaves, expand_composites=True)
 
+    def pretty_printed_signature(self, verbose: bool = True) -> str:
+        """The parameters and, if `verbose`, the results."""
+        results = nest.map_structure(lambda x: getattr(x, "_type_spec", x), self.structured_outputs)
+        return f"{self} -> {results}" if verbose else repr(self)
+
     def __repr__(self) -> str:
         specs, keyword_specs = self.structured_input_signature
         named = dict(zip(argument_names(self._python_signature, len(specs)), specs, strict=True))
@@ -217,14 +227,14 @@ def trace(
     with graph.as_default():
         args = [placeholders(graph, *pair) for pair in zip(specs[0], names, strict=True)]
         keywords = {key: placeholders(graph, specs[1][key], key) for key in sorted(specs[1])}
-        result = python_function(*args, **{key: keywords[key] for key in specs[1]})
+        result = python_function(*args, **keywords)
         graph.control_outputs += [x for x in nest.flatten(result) if isinstance(x, Operation)]
         result = nest.map_structure(as_output, result)
         leaves = nest.flatten(result, expand_composites=True)
         leaves = [None if leaf is None else raw.Identity(leaf) for leaf in leaves]
         result = nest.pack_sequence_as(result, leaves, expand_composites=True)
         function = graph.finish(leaf for leaf in leaves if leaf is not None)
-    variables = list(graph.variables_read.values())
+    graph.structured_input_signature, graph.structured_outputs = specs, result
     return ConcreteFunction(
-        function, graph.external_captures, specs, result, variables, python_signature
+        function, graph.external_captures, specs, result, graph.variables, python_signature
     )

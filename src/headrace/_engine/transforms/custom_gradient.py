@@ -7,6 +7,8 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from headrace._engine.core import nest
 from headrace._engine.core.convert import (
     convert_to_tensor,
@@ -109,11 +111,8 @@ def custom_gradient(f: Callable[..., Any] | None = None) -> Any:
 
 
 def _as_graph_argument(value: Any) -> Any:
-    return (
-        convert_to_tensor(value)
-        if isinstance(value, (int, float)) and not isinstance(value, bool)
-        else value
-    )
+    numeric = isinstance(value, (int, float, np.number, np.ndarray)) and not isinstance(value, bool)
+    return convert_to_tensor(value) if numeric else value
 
 
 def recompute_grad(f: Callable[..., Any]) -> Callable[..., Any]:

@@ -17,7 +17,7 @@ from headrace._engine.core.origin import without_our_frames
 from headrace._engine.core.state import outermost_graph, settings, state
 from headrace._engine.core.tensor import SymbolicTensor
 from headrace._engine.core.trackable import Trackable
-from headrace._engine.core.variable import variable_creator_scope
+from headrace._engine.core.variable import Variable, variable_creator_scope
 from headrace._engine.transforms import autograph as _autograph, trace_key as keys
 from headrace._engine.transforms.concrete_function import (
     Arguments,
@@ -194,7 +194,12 @@ class PolymorphicFunction(Trackable):
             dict(zip(argument_names(self._signature, len(args)), args, strict=True)) | kwargs
             for args, kwargs in (before, specs)
         )
-        summary = functools.partial(keys.trace_key, watch=id)
+
+        def summary(argument: Any) -> Any:
+            # Each variable gets a trace of its own, which the caller can do nothing about.
+            leaves = [None if isinstance(x, Variable) else x for x in nest.flatten(argument)]
+            return keys.trace_key(leaves, id)
+
         changed = [name for name in new if summary(new[name]) != summary(old.get(name))]
         if changed:
             warnings.warn(

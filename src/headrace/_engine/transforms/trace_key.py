@@ -51,6 +51,8 @@ def trace_key(value: Any, watch: Callable[[Any], object]) -> Any:
         return cls, value
     if cls is float:
         return cls, repr(value)  # NaN must equal itself, and -0.0 must differ from 0.0.
+    if isinstance(value, TensorSpec) and value.name is not None:
+        return value, value.name  # The name becomes that of an input.
     if isinstance(value, (Tensor, TensorSpec)):
         contents = getattr(value, "contents", None)
         return (value.dtype, value.shape.sizes, contents)[: 2 if contents is None else 3]

@@ -27,7 +27,6 @@ class WrappedGraph(FuncGraph):
     def __init__(self, name: str) -> None:
         super().__init__(name)
         self._collections = {}
-        self.variables: list[Any] = []
 
 
 class WrappedFunction(ConcreteFunction):
@@ -52,13 +51,12 @@ class WrappedFunction(ConcreteFunction):
         if unfed:
             raise ValueError(f"The fetches depend on placeholders that are not fed: {unfed}.")
         results = nest.map_structure(lambda x: None if isinstance(x, Operation) else x, fetches)
-        variables = {id(v): v for v in graph.variables} | graph.variables_read
         super().__init__(
             legacy.rewritten(function),
             graph.external_captures,
             specs,
             results,
-            list(variables.values()),
+            graph.variables,
         )
 
     # These are the wrapped graph's own, not those of the function that was made from it.
@@ -110,7 +108,7 @@ def wrap_function(
 
     def create_variable(next_creator: Callable[..., Any], **options: Any) -> Any:
         variable = next_creator(**options)
-        graph.variables.append(variable)
+        graph.variable_accessed(variable)
         keys = [*(options.get("collections") or ["variables"])]
         graph.add_to_collections(keys + ["trainable_variables"] * variable.trainable, variable)
         return variable
