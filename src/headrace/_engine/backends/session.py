@@ -30,18 +30,33 @@ class _Call(NamedTuple):
     keys: list[Any]  # Holding them keeps their ids from being reused.
 
 
-def _flat_feeds(feed_dict: Any) -> list[tuple[Any, Any]]:
+def _flat_feeds(graph: Graph, feed_dict: Any) -> list[tuple[Any, Any]]:
     """Pairs of one tensor or name, and its value."""
     feeds = []
     for key, value in feed_dict.items():
-        if isinstance(key, tuple):
+        variable = graph.reference_variables.get(key) if type(key) is str else key
+        if getattr(variable, "_is_reference", False):
+            feeds += [(read, value) for read in _reads_of(variable)]
+        elif isinstance(key, tuple):
             values = nest.flatten_up_to(key, value, check_types=False)
-            feeds += _flat_feeds(_Pairs(zip(nest.flatten(key), values, strict=True)))
+            feeds += _flat_feeds(graph, _Pairs(zip(nest.flatten(key), values, strict=True)))
         elif isinstance(key, CompositeTensor):
-            feeds += _flat_feeds(_Pairs(key._fed_components(value)))
+            feeds += _flat_feeds(graph, _Pairs(key._fed_components(value)))
         else:
             feeds.append((key, value))
     return feeds
+
+
+def _reads_of(variable: Any) -> list[SymbolicTensor]:
+    """The tensors to feed in place of a TensorFlow 1 variable."""
+    users = variable.handle.consumers()
+    for node in users:
+        if node.functions() or node.type == "ResourceGather":
+            raise NotImplementedError(
+                f"Cannot feed {variable.name}, which {node.name!r} reads through its handle. "
+                "Use variable.load(value), or tf.placeholder_with_default(variable, shape)."
+            )
+    return [node.outputs[0] for node in users if node.type == "ReadVariableOp"]
 
 
 def _fed_array(tensor: SymbolicTensor, value: Any) -> np.ndarray:
@@ -53,7 +68,10 @@ def _fed_array(tensor: SymbolicTensor, value: Any) -> np.ndarray:
     if tensor.dtype is dtypes.string:
         array = string_array(value)
     else:
-        array = np.array(value, tensor.dtype.numpy, order="C")  # A copy: a variable may keep it.
+        try:
+            array = np.array(value, tensor.dtype.numpy, order="C")  # A variable may keep this copy.
+        except OverflowError as error:
+            raise TypeError(f"Cannot feed {tensor.name}: {error}. Use a wider dtype.") from None
     if not tensor.shape.is_compatible_with(TensorShape.of(array.shape)):
         raise ValueError(
             f"Cannot feed value of shape {array.shape} for Tensor {tensor.name}, "
@@ -98,7 +116,7 @@ class Session:
                 "call tf.compat.v1.disable_eager_execution() first."
             )
         leaves = nest.flatten(fetches)
-        feeds = _flat_feeds(feed_dict) if feed_dict else []
+        feeds = _flat_feeds(self.graph, feed_dict) if feed_dict else []
         names = [x if type(x) is str else id(x) for x in leaves + [key for key, _ in feeds]]
         key = (len(leaves), self.graph.edits, *names)
         call = self._calls.get(key)
@@ -148,6 +166,8 @@ class Session:
     def _fetched(self, fetch: Any) -> Any:
         if fetch is None:
             raise TypeError("Fetch argument None is not a tensor or an operation.")
+        if type(fetch) is str:
+            fetch = self.graph.reference_variables.get(fetch, fetch)
         try:
             return self.graph.as_graph_element(fetch)
         except (KeyError, ValueError) as error:

@@ -128,6 +128,7 @@ class Graph:
         self.seed: int | None = None
         self.finalized = False
         self.edits = 0  # Counts changes to existing nodes, which outdate what was compiled.
+        self.reference_variables: dict[str, Any] = {}  # TensorFlow 1's kind, by name.
         self._by_name: dict[str, Operation] = {}
         self._name_counts: dict[str, int] = {}
         self._collections: dict[Any, list[Any]] = {}
@@ -255,7 +256,9 @@ class Graph:
 
     def get_tensor_by_name(self, name: str) -> SymbolicTensor:
         """The tensor with this name, such as `dense/MatMul:0`."""
-        return self.as_graph_element(_checked_name(name), allow_operation=False)
+        if _checked_name(name) in self.reference_variables:
+            return self.reference_variables[name]
+        return self.as_graph_element(name, allow_operation=False)
 
     def as_graph_element(
         self, obj: Any, allow_tensor: bool = True, allow_operation: bool = True

@@ -149,11 +149,20 @@ class ResourceVariable(Variable):
         return self._initial_value
 
     def initialized_value(self) -> Tensor:
-        """The value, for use in another variable's initializer.
-
-        A Session runs nodes in the order of their creation, so initializers run in that order too.
-        """
-        return self.value()
+        """The value or, if there is none yet, the initial one: for other initializers to use."""
+        if self._initial_value is None:
+            return self.value()
+        # Both branches take the handle and the initial value.
+        inputs, branches = [self.handle, self._initial_value], []
+        for reads in (True, False):
+            with FuncGraph("initialized_value").as_default() as graph:
+                handle, initial = map(graph.add_argument, inputs)
+                value = raw.ReadVariableOp(handle, dtype=self.dtype) if reads else initial
+                branches.append(graph.finish([raw.Identity(value)]))
+        attrs = {"then_branch": branches[0], "else_branch": branches[1], "Tout": [self.dtype]}
+        (value,) = raw.If(self.is_initialized(), inputs, **attrs)
+        value.set_shape(self.shape)
+        return value
 
     def load(self, value: Any, session: Any = None) -> None:
         """Assign `value` without adding a node to the graph."""
@@ -163,6 +172,12 @@ class ResourceVariable(Variable):
             self.graph.run_in_session(
                 self.initializer, {self.initializer.inputs[1]: value}, session
             )
+
+    def _act_as_reference(self) -> None:
+        """Let the variable's name find the variable, and not its handle."""
+        if self.graph is not None:
+            self._is_reference = True
+            self.graph.reference_variables[self.name] = self
 
     def _as_graph_element(self) -> Any:
         return self._graph_element

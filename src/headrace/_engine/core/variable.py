@@ -96,6 +96,7 @@ class Variable(Operators, Trackable, metaclass=VariableMeta):
     # What `tf.Variable(...)` makes when no creator intervenes. `resource_variable.py` sets it.
     _default_creator: Callable[..., Any]
     _distribute_strategy: Any = None
+    _is_reference = False  # In TensorFlow 1 a variable's name stands for its value.
     handle: Any
     name: str
     trainable: bool
@@ -300,6 +301,8 @@ class Variable(Operators, Trackable, metaclass=VariableMeta):
         return format(self._eager_value(), format_spec) if format_spec else str(self)
 
     def _refuse_in_place(self, other: Any) -> Any:
+        if self._is_reference:
+            return NotImplemented  # Python then binds the name to a new tensor.
         raise RuntimeError(
             "An in-place operator on a tf.Variable would replace it by a tensor. Use assign, "
             "assign_add or assign_sub to change it, or `x = variable + y` for a new tensor."

@@ -118,7 +118,7 @@ def _chained(getter: Any, outer: Any) -> Any:
 class variable_scope:
     """Open a scope for `get_variable`, and by default a name scope of the same name.
 
-    `caching_device` and `use_resource` are hints, and so is `partitioner`: a variable is one piece.
+    `caching_device` is a hint, and so is `partitioner`: a variable is one piece.
     """
 
     def __init__(
@@ -284,7 +284,14 @@ def get_variable(
     """Make a variable under the current variable scope, or return it if the scope is reusing."""
     options = dict(locals())
     scope = get_variable_scope()
-    for key in ("dtype", "initializer", "regularizer", "constraint", "custom_getter"):
+    for key in (
+        "dtype",
+        "initializer",
+        "regularizer",
+        "constraint",
+        "custom_getter",
+        "use_resource",
+    ):
         if options[key] is None:
             options[key] = getattr(scope, key)
     options |= {"name": _joined(scope.name, name), "reuse": scope.reuse}

@@ -10,7 +10,7 @@ from headrace._engine.core import dtypes, resource_variable as _v2
 from headrace._engine.core.indexed_slices import IndexedSlices
 from headrace._engine.core.lookup import raw
 from headrace._engine.core.scopes import op_scope
-from headrace._engine.core.state import state
+from headrace._engine.core.state import settings, state
 from headrace._engine.core.tensor import Tensor
 from headrace._engine.core.variable import VariableMeta, create_variable
 from headrace.compat.v1._graphs import GraphKeys, get_collection
@@ -38,7 +38,7 @@ class _AnyVariableMeta(VariableMeta):
 
 
 class Variable(_v2.Variable, metaclass=_AnyVariableMeta):
-    """`tf.Variable` with TensorFlow 1's arguments. `use_resource` is a hint."""
+    """`tf.Variable` with TensorFlow 1's arguments."""
 
     @classmethod
     def _create(  # type: ignore[override]
@@ -64,6 +64,9 @@ class Variable(_v2.Variable, metaclass=_AnyVariableMeta):
         }
         variable = create_variable(_v2.ResourceVariable, **kwargs)
         variable.shape.assert_is_compatible_with(expected_shape)
+        is_resource = settings.tf2 if use_resource is None else use_resource
+        if not is_resource and isinstance(variable, _v2.ResourceVariable):
+            variable._act_as_reference()
         return variable
 
 
