@@ -138,3 +138,28 @@ def test_saver_rotates_restores_and_refuses_other_shapes(tmp_path):
     eager = tf.Variable(np.zeros(1, np.float32), name="net/b")
     tf.train.Checkpoint(any_name=eager).restore(paths[-1]).assert_existing_objects_matched()
     assert eager.numpy() == [2]
+
+
+def test_write_callbacks_may_be_methods(tmp_path):
+    calls = []
+
+    class Listener:
+        def without_prefix(self):
+            calls.append(None)
+
+    callbacks = [Listener().without_prefix, calls.append]
+    options = tf.train.CheckpointOptions(experimental_write_callbacks=callbacks)
+    path = tf.train.Checkpoint(v=tf.Variable(1)).write(tmp_path / "c", options)
+    assert calls == [None, path]
+
+
+def test_a_manager_retries_a_step_whose_save_failed(tmp_path):
+    step, folder = tf.Variable(5), tmp_path / "folder"
+    manager = tf.train.CheckpointManager(
+        tf.train.Checkpoint(v=step), folder, 1, step_counter=step, checkpoint_interval=10
+    )
+    folder.touch()
+    with pytest.raises(tf.errors.OpError):
+        manager.save()
+    folder.unlink()
+    assert stored_value(manager.save()) == 5

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
+import inspect
 import os
+import weakref
 from typing import Any
 
 from headrace._engine.backends.session import get_default_session
@@ -16,6 +18,7 @@ from headrace._engine.core.state import executing_eagerly, inside_function
 from headrace._engine.core.trackable import Trackable
 from headrace._engine.formats.checkpoints.directory import update_checkpoint_state
 from headrace._engine.formats.checkpoints.object_graph import Restoration, has_state, saved_tensors
+from headrace._engine.formats.saved_model.directory import current_folder, variables_prefix
 from headrace._engine.tracking.autotrackable import AutoTrackable, NoDependency
 from headrace._engine.tracking.containers import children_of, is_tracked
 from headrace._engine.tracking.view import ObjectGraph
@@ -120,6 +123,7 @@ class Checkpoint(AutoTrackable):
     """Saves and restores all variables that its keyword arguments, or `root`, lead to."""
 
     def __init__(self, root: Any = None, **kwargs: Any) -> None:
+        root = root() if isinstance(root, weakref.ref) else root
         for name, value in kwargs.items():
             if not is_tracked(value) and not isinstance(value, tuple):
                 raise ValueError(
@@ -179,7 +183,7 @@ class Checkpoint(AutoTrackable):
         if node is not None and not inside_function():
             _run(node, session)
         for callback in getattr(options, "experimental_write_callbacks", None) or ():
-            callback(*[prefix][: callback.__code__.co_argcount])
+            callback(*[prefix][: len(inspect.signature(callback).parameters)])
         return prefix
 
     def _count_save(self, session: Any = None) -> int:
@@ -208,7 +212,7 @@ class Checkpoint(AutoTrackable):
         if save_path is None:
             return RestoreStatus(None, self)
         prefix = os.fsdecode(save_path)
-        in_saved_model = os.path.join(prefix, "variables", "variables")
+        in_saved_model = variables_prefix(current_folder(prefix))
         restoration = Restoration(
             in_saved_model if os.path.exists(f"{in_saved_model}.index") else prefix
         )

@@ -70,7 +70,6 @@ class CheckpointManager:
                 step == last or (check_interval and step < last + self.checkpoint_interval)
             ):
                 return None
-            self._last_step = step
         count = self.checkpoint._count_save()
         if getattr(checkpoint_number, "graph", None) is not None:
             checkpoint_number = checkpoint_number.eval()
@@ -90,6 +89,8 @@ class CheckpointManager:
             relative=True,
         )
         self.latest_checkpoint = prefix
+        if self.checkpoint_interval is not None:  # Only now, so that a failed save can be retried.
+            self._last_step = step
         for old in expired:
             # The list is data: it may not have files elsewhere deleted.
             if os.path.dirname(os.path.abspath(old)) == os.path.dirname(os.path.abspath(prefix)):

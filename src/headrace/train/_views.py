@@ -7,6 +7,7 @@ from typing import Any
 from headrace._engine.formats.checkpoints.object_graph import Restoration
 from headrace._engine.tracking.containers import children_of
 from headrace._engine.tracking.view import ObjectGraph
+from headrace._engine.tracking.watching import Watcher
 
 __all__ = ["CheckpointView", "TrackableView"]
 
@@ -52,7 +53,7 @@ class CheckpointView:
 
     def match(self, obj: Any) -> dict[int, Any]:
         """The object below `obj` that each stored one would be restored into."""
-        return self._restoration._match(obj, 0, None, "")[0]
+        return self._restoration._match(obj, 0, Watcher())[0]
 
     def diff(self, obj: Any) -> tuple[list[int], list[Any]]:
         """What only the checkpoint has, and what only `obj` has."""

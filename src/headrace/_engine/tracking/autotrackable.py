@@ -10,6 +10,7 @@ from headrace._engine.core.trackable import AWAITED, DEPENDENCIES, Trackable
 from headrace._engine.tracking.containers import is_tracked
 
 UNTRACKED = "_self_untracked_names"
+ANY_NAME = ...  # What awaits this key is told of every child that is set later.
 RECORDS = frozenset({AWAITED, DEPENDENCIES, UNTRACKED, "_self_setattr_tracking"})
 
 
@@ -37,6 +38,8 @@ class AutoTrackable(Trackable):
         super().__setattr__(name, value)
         if AWAITED in own and name not in own.get(UNTRACKED, ()):
             self._handle_deferred_dependencies(name, value)
+            if ANY_NAME in own[AWAITED] and is_tracked(value):
+                own[AWAITED][ANY_NAME](value)
 
     def __delattr__(self, name: str) -> None:
         self._delete_tracking(name)

@@ -23,6 +23,7 @@ from headrace._engine.formats.message_files import write_atomically
 from headrace._engine.formats.tensor_protos import write_shape
 
 Part = tuple[str, np.ndarray, DType, str]  # A key, a value, its dtype, and a slice spec or "".
+_LEFTOVERS = r"(\.index|\.data-\d{5}-of-\d{5})?\.tmp[0-9a-f]{16}(\.copy)?"  # Of a killed save.
 
 
 def data_path(prefix: str, shard: int, count: int) -> str:
@@ -30,10 +31,10 @@ def data_path(prefix: str, shard: int, count: int) -> str:
     return f"{prefix}.data-{shard:05d}-of-{count:05d}"
 
 
-def files_of(prefix: str) -> list[str]:
-    """The data files of a bundle that exist. Nothing in `prefix` counts as a pattern."""
+def files_of(prefix: str, suffix: str = r"\.data-\d{5}-of-\d{5}") -> list[str]:
+    """The files of a bundle, by default those with data. `prefix` is never a pattern."""
     folder, name = os.path.split(prefix)
-    own = re.compile(re.escape(name) + r"\.data-\d{5}-of-\d{5}")
+    own = re.compile(re.escape(name) + suffix)
     names = os.listdir(folder or ".") if os.path.isdir(folder or ".") else []
     return [os.path.join(folder, each) for each in sorted(names) if own.fullmatch(each)]
 
@@ -132,6 +133,8 @@ def write_parts(prefix: str, parts: Iterable[Part]) -> None:
     spare = f"{temporary}.copy"
     try:
         os.makedirs(os.path.dirname(prefix) or ".", exist_ok=True)
+        for path in files_of(prefix, _LEFTOVERS):
+            os.remove(path)
         with open(temporary, "wb") as file:
             entries = _write_data(file, parts)
             file.flush()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import functools
-from collections.abc import Iterator
 from typing import Any
 
 from headrace._engine.core import errors
@@ -15,8 +14,10 @@ from headrace._engine.core.trackable import VARIABLE_VALUE, Trackable
 from headrace._engine.formats import protos
 from headrace._engine.formats.checkpoints.reader import open_checkpoint
 from headrace._engine.formats.message_files import parse_message
-from headrace._engine.tracking.containers import children_of, watch_in_place
+from headrace._engine.tracking.autotrackable import ANY_NAME, AutoTrackable
+from headrace._engine.tracking.containers import children_of
 from headrace._engine.tracking.view import ObjectGraph, escaped, slot_of
+from headrace._engine.tracking.watching import Watcher
 
 OBJECT_GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
 
@@ -105,44 +106,40 @@ class Restoration:
     def restore(self, root: Any, index: int = 0, parent: Any = None, name: str = "") -> None:
         """Restore `root` and all below it from the stored node `index`, or else nothing."""
         if self.nodes is None:
-            self._assign(list(self._by_name(root)))
+            self._restore_by_name(root)
             return
-        matched, awaited = self._match(root, index, parent, name)
+        watcher = Watcher()
+        watcher.note(root, parent, name)
+        matched, awaited = self._match(root, index, watcher)
         self._assign(
             [(node, self._keys(self.nodes[i])) for i, node in matched.items() if has_state(node)]
         )
         self.matched |= matched
-        watched: dict[int, Any] = {}
-        for holder, holder_parent, holder_name, key, child in awaited:
-            if not isinstance(holder, Trackable):
-                if id(holder) not in watched:
-                    above = watched.get(id(holder_parent)) or holder_parent
-                    watched[id(holder)] = (
-                        None if above is None else watch_in_place(above, holder_name, holder)
-                    )
-                holder = watched[id(holder)]
-            if holder is not None:
+        for node, key, child in awaited:
+            if (holder := watcher.watched(node)) is not None:
                 holder._await(
                     key, functools.partial(self.restore, index=child, parent=holder, name=key)
                 )
 
-    def _match(self, *start: Any) -> tuple[dict[int, Any], list[tuple[Any, ...]]]:
+    def _match(
+        self, root: Any, start: int, watcher: Watcher
+    ) -> tuple[dict[int, Any], list[tuple[Any, Any, int]]]:
         matched: dict[int, Any] = {}
-        awaited: list[tuple[Any, ...]] = []
-        pending = collections.deque([start])
+        awaited: list[tuple[Any, Any, int]] = []
+        pending = collections.deque([(root, start)])
         while pending:
-            node, index, parent, name = pending.popleft()
+            node, index = pending.popleft()
             if index in matched or index in self.matched:
                 continue
             matched[index] = node
             children = children_of(node)
+            for name, held in children.items():
+                watcher.note(held, node, name)
             for child in self.nodes[index].children:
                 if child.local_name in children:
-                    pending.append(
-                        (children[child.local_name], child.node_id, node, child.local_name)
-                    )
+                    pending.append((children[child.local_name], child.node_id))
                 elif child.node_id in self._useful:
-                    awaited.append((node, parent, name, child.local_name, child.node_id))
+                    awaited.append((node, child.local_name, child.node_id))
             for owner, slot in self._slots.get(index, ()):
                 optimizer, variable = (
                     matched.get(i, self.matched.get(i))
@@ -151,10 +148,10 @@ class Restoration:
                 if optimizer is not None and variable is not None:
                     existing = slot_of(optimizer, variable, slot.slot_name)
                     if existing is not None:
-                        pending.append((existing, slot.slot_variable_node_id, None, ""))
+                        pending.append((existing, slot.slot_variable_node_id))
                     else:
                         key = slot.slot_name, id(variable)
-                        awaited.append((optimizer, None, "", key, slot.slot_variable_node_id))
+                        awaited.append((optimizer, key, slot.slot_variable_node_id))
         return matched, awaited
 
     def _keys(self, entry: Any) -> dict[str, str]:
@@ -170,11 +167,14 @@ class Restoration:
             keys |= {attribute.name + each[len(key) :]: each for each in group or [key]}
         return keys
 
-    def _by_name(self, root: Any) -> Iterator[tuple[Any, dict[str, str]]]:
+    def _restore_by_name(self, root: Any) -> None:
         """A checkpoint from a TensorFlow 1 Saver has variables' names for keys."""
-        for node in ObjectGraph(root).nodes:
-            if getattr(node, "_shared_name", None) in self.reader.shapes:
-                yield node, {VARIABLE_VALUE: node._shared_name}
+        nodes = [node for node in ObjectGraph(root).nodes if id(node) not in self.restored]
+        named = [n for n in nodes if getattr(n, "_shared_name", None) in self.reader.shapes]
+        self._assign([(node, {VARIABLE_VALUE: node._shared_name}) for node in named])
+        for node in nodes:
+            if isinstance(node, AutoTrackable):
+                node._await(ANY_NAME, self._restore_by_name)
 
     def _assign(self, targets: list[tuple[Any, dict[str, str]]]) -> None:
         loaded = []
