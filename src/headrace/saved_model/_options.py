@@ -17,7 +17,7 @@ class VariablePolicy(enum.Enum):
 
 @dataclasses.dataclass
 class SaveOptions:
-    """`experimental_custom_gradients` and `extra_tags` change what is saved.
+    """`function_aliases`, `experimental_custom_gradients` and `extra_tags` change what is saved.
 
     The options about devices, debugging, sharding and namespaces are hints.
     """

@@ -114,6 +114,20 @@ class _Loader:
                 get_default_graph().add_to_collection("table_initializer", done)
         return self.object(0)
 
+    def aliases(self) -> dict[str, Any]:
+        """For each alias, the function that has its traces, or else a list of those."""
+        traces: dict[str, set[str]] = {}
+        for name, alias in self.meta_graph.meta_info_def.function_aliases.items():
+            if name in self.functions:
+                traces.setdefault(alias, set()).add(name)
+        owners = {frozenset(n.function.concrete_functions): i for i, n in enumerate(self.nodes)}
+        return {
+            alias: self.object(owners[frozenset(names)])
+            if frozenset(names) in owners
+            else [*map(self.concrete, sorted(names))]
+            for alias, names in traces.items()
+        }
+
     def object(self, index: int, name: str = "restored_function") -> Any:
         """The object for a node. One that has children gets them later."""
         if index not in self.objects:
@@ -310,7 +324,10 @@ def load(export_dir: Any, tags: Iterable[str] | str | None = None, options: Any 
     weakref.finalize(source, _forget_resources, library.shared_suffix)
     with init_scope(), passing_models_own():
         if meta_graph.HasField("object_graph_def"):
-            root = _Loader(meta_graph, folder, library, options).load()
+            loader = _Loader(meta_graph, folder, library, options)
+            root = loader.load()
+            if getattr(options, "experimental_load_function_aliases", False):
+                root.function_aliases = NoDependency(loader.aliases())
         else:
             from headrace._engine.formats.saved_model.loading_v1 import load_graph
 

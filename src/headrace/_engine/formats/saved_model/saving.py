@@ -52,6 +52,22 @@ def _traces(function: PolymorphicFunction) -> list[ConcreteFunction]:
     return kept
 
 
+def _aliased_traces(aliases: dict[str, Any]) -> list[tuple[str, ConcreteFunction]]:
+    pairs = []
+    for alias, given in aliases.items():
+        for each in given if isinstance(given, (list, tuple)) else [given]:
+            if isinstance(each, PolymorphicFunction):
+                pairs += [(alias, trace) for trace in each._list_all_concrete_functions()]
+            elif isinstance(each, ConcreteFunction):
+                pairs.append((alias, each))
+            else:
+                raise TypeError(
+                    f"function_aliases[{alias!r}] must be a tf.function or concrete functions, "
+                    f"got {each!r}."
+                )
+    return pairs
+
+
 def _traced_method(resource: TrackableResource, name: str) -> PolymorphicFunction:
     def method() -> Any:
         result = getattr(resource, name)()
@@ -95,6 +111,7 @@ class _Saver:
         for index, node in enumerate(list(view.nodes)):
             self._prepare(index, node)
         self.meta_graph = protos.MetaGraphDef()
+        self.aliases = _aliased_traces(getattr(options, "function_aliases", None) or {})
         saves_gradients = getattr(options, "experimental_custom_gradients", True)
         self.writer = FunctionWriter(
             self.meta_graph.object_graph_def, self._node_of, saves_gradients
@@ -111,6 +128,12 @@ class _Saver:
             for children in self.view.children if first != index else ():  # A second wrapper.
                 children.update({name: first for name, child in children.items() if child == index})
             return
+        if hasattr(type(node), "_export_to_saved_model_graph"):
+            raise NotImplementedError(
+                f"{type(node).__name__} at {self.view.paths[index]!r} defines the private hook "
+                "_export_to_saved_model_graph, which is not supported. Keep its state in variables "
+                "or a TrackableResource, or define _serialize_to_tensors."
+            )
         if isinstance(node, Asset):
             self.owners.setdefault(id(node.asset_path), index)
         elif isinstance(node, TrackableResource):
@@ -185,6 +208,8 @@ class _Saver:
         serving = ServingGraph(view, self.owners, meta_graph)
         copied = functools.cache(lambda path: directory.copy_asset(os.fsdecode(path), folder))
         serving.build(self.signatures, self.saveables, tensors, copied)
+        for alias, concrete in self.aliases:
+            meta_graph.meta_info_def.function_aliases[self.writer.add(concrete.function)] = alias
         meta_graph.graph_def.CopyFrom(graph_export.graph_def(serving.graph, True, self.writer))
         self.writer.add_captured_tensors()
         meta_graph.meta_info_def.tags.extend(tags)
