@@ -18,7 +18,7 @@ from headrace._engine.core.tensor import Tensor
 from headrace._engine.ops._array_rules import LONG_INDEX_TYPE, check_indices
 from headrace._engine.ops._rules import Gradients, shape_of, unbroadcast
 
-SPLITS_TYPE = {"Tsplits": LONG_INDEX_TYPE}
+SPLITS_TYPE: dict[str, Any] = {"Tsplits": LONG_INDEX_TYPE}
 PARTS = "rt_nested_splits: RAGGED_RANK * Tsplits, rt_dense_values: "
 
 

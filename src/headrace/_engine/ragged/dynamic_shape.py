@@ -24,7 +24,7 @@ class DynamicRaggedShape:
         self._partitions, self.inner_shape = list(row_partitions), inner_shape
         self.dtype, self.num_row_partitions = inner_shape.dtype, len(row_partitions)
         self.inner_rank: Any = inner_shape.shape[0]
-        self.rank = None if self.inner_rank is None else self.inner_rank + len(row_partitions)
+        self.rank: Any = None if self.inner_rank is None else self.inner_rank + len(row_partitions)
         overloads.activate(DynamicRaggedShape)
 
     def is_uniform(self, axis: int) -> bool:

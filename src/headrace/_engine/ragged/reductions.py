@@ -31,11 +31,8 @@ def _by_segment(op: Dense, x: Any, ids: Tensor, count: Any) -> Any:
     if not isinstance(x, RaggedTensor):
         return op(x, ids, count)
     own = x._partition
-    if own.uniform is None:
-        longest = raw.UnsortedSegmentMax(own.lengths(), ids, count)
-        rows = Partition.of_lengths(raw.Maximum(longest, 0))
-    else:
-        rows = Partition.of_uniform(own.uniform, own.index(count))
+    longest = raw.UnsortedSegmentMax(own.lengths(), ids, count)
+    rows = Partition.of_lengths(raw.Maximum(longest, 0))
     targets = raw.GatherV2(own.index(ids), own.row_ids(), 0)
     places = raw.GatherV2(rows.splits, raw.Maximum(targets, 0), 0) + own.offsets()
     places = raw.SelectV2(targets < 0, targets, places)  # A negative id drops its row.
