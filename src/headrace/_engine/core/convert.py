@@ -97,8 +97,6 @@ def _from_python(value: Any, dtype: DType | None) -> tuple[np.ndarray, DType]:
         if dtype is not None or own._kind not in "iuf":
             return _from_numpy(array, dtype)
         # NumPy would promote; TensorFlow lets a leading float decide, and treats integers as ints.
-        if own is dtypes.float64 and state.graph is not None and isinstance(first, np.generic):
-            return _from_numpy(array, dtypes.float32)
         if first.dtype.kind == "f":
             return _from_numpy(array, as_dtype(first.dtype))
         if own.is_integer:
