@@ -297,3 +297,16 @@ def contrib(tf):
         old.sequence_loss(*steps),
         old.rnn_decoder(steps[0], cell.zero_state(2, tf.float32), cell, lambda y, i: y * i),
     ]
+
+
+@model
+def raw_loop(tf):
+    x, cell, lengths = data(tf, 2, 2), tf.nn.rnn_cell.LSTMCell(2), flag(tf, [1, 3])
+
+    def loop(time, output, state, total):
+        if output is None:
+            return time >= lengths, x, cell.zero_state(tf.shape(x)[0], tf.float32), None, 0.0
+        return time >= lengths, output + x, state, output, total + tf.reduce_sum(output)
+
+    outputs, state, total = tf.nn.raw_rnn(cell, loop)
+    return outputs.stack(), state, total

@@ -28,7 +28,7 @@ class Coordinator:
         self.joined = False
 
     def request_stop(self, ex: Any = None) -> None:
-        """Ask all threads to stop. `ex` is the exception, or `sys.exc_info()`, that is the cause."""
+        """Ask all threads to stop. `ex` is the cause: an exception or `sys.exc_info()`."""
         error = ex[1] if isinstance(ex, tuple) else ex
         if isinstance(error, self._clean):
             error = None

@@ -35,7 +35,7 @@ with tf.variable_scope("model", reuse=True):
 variables = tf.trainable_variables()
 gradients, norm = tf.clip_by_global_norm(tf.gradients(trainer.loss, variables), 0.3)
 rate = tf.Variable(0.0, trainable=False)
-train = tf.train.AdamOptimizer(rate, epsilon=1e-4).apply_gradients(zip(gradients, variables))
+train = tf.train.AdamOptimizer(rate, epsilon=1e-4).apply_gradients(zip(gradients, variables))  # noqa: B905
 print([v.name for v in tf.global_variables()])
 
 ids = np.array([CHARS.index(c) for c in TEXT]).reshape(2, -1)

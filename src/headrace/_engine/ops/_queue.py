@@ -7,6 +7,7 @@ import random
 import threading
 import time
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -115,7 +116,8 @@ class Queue:
             ]
             batch = np.full([len(rows), *sizes], b"" if dtype.name == "string" else 0, dtype.numpy)
             for at, row in enumerate(rows):
-                batch[(at, *map(slice, row.shape), ...)] = row
+                corner: Any = (at, *map(slice, row.shape), ...)
+                batch[corner] = row
             batches.append(batch)
         return batches
 

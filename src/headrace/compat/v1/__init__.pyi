@@ -1,3 +1,10 @@
+from . import contrib as contrib
+from . import initializers as initializers
+from . import layers as layers
+from . import logging as logging
+from . import nn as nn
+from . import summary as summary
+from . import train as train
 from ._graphs import *
 from ._arrays import *
 from ._math import *
@@ -12,4 +19,4 @@ from ._text import *
 from ._composites import *
 from ._remnants import *
 from ._readers import *
-from headrace import *  # type: ignore[assignment]  # The names above win.
+from headrace import *  # type: ignore[assignment, no-redef]  # The names above win.

@@ -83,6 +83,8 @@ class TFRecordReader(ReaderBase):
     """Gives the records of TFRecord files."""
 
     def __init__(self, name: str | None = None, options: Any = None) -> None:
+        from headrace.io import TFRecordOptions
+
         importlib.import_module("headrace._engine.formats.record_reader")
-        compression = tf.io.TFRecordOptions.get_compression_type_string(options)
+        compression = TFRecordOptions.get_compression_type_string(options)
         super().__init__(raw.TFRecordReaderV2(compression_type=compression, name=name))

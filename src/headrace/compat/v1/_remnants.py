@@ -12,8 +12,8 @@ from headrace.compat.v1._graphs import NoGradient as no_gradient
 from headrace.version import GIT_VERSION
 
 __all__ = [
-    "GIT_VERSION", "AggregationMethod", "OpError", "count_up_to", "no_gradient", "random_crop",
-    "tuple", "variable_op_scope",
+    "GIT_VERSION", "AggregationMethod", "OpError", "count_up_to", "extract_image_patches",
+    "fixed_size_partitioner", "no_gradient", "random_crop", "tuple", "variable_op_scope",
 ]  # fmt: skip
 
 
@@ -30,9 +30,27 @@ def count_up_to(ref: Any, limit: int, name: str | None = None) -> Any:
     return raw.ResourceCountUpTo(ref.handle, limit=limit, T=ref.dtype, name=name)
 
 
+def extract_image_patches(
+    images: Any, ksizes: Any = None, strides: Any = None, rates: Any = None, padding: Any = None,
+    name: str | None = None, sizes: Any = None,
+) -> Any:  # fmt: skip
+    """`tf.image.extract_patches`, with TensorFlow 1's arguments."""
+    window = {"ksizes": sizes or ksizes, "strides": strides, "rates": rates, "padding": padding}
+    return raw.ExtractImagePatches(images, **window, name=name)
+
+
+def fixed_size_partitioner(num_shards: int, axis: int = 0) -> Any:
+    """A function from a shape to the number of pieces along each axis. Scopes take it as a hint."""
+    return lambda shape, **_: [
+        min(num_shards, int(size)) if at == axis else 1 for at, size in enumerate(shape)
+    ]
+
+
 def random_crop(value: Any, size: Any, seed: Any = None, name: str | None = None) -> Any:
     """`tf.image.random_crop`."""
-    return tf.image.random_crop(value, size, seed, name)
+    from headrace import image
+
+    return image.random_crop(value, size, seed, name)
 
 
 def tuple(tensors: Any, name: str | None = None, control_inputs: Any = None) -> list[Any]:

@@ -155,7 +155,7 @@ class variable_scope:
     def __enter__(self) -> VariableScope:
         target = self._target
         given = isinstance(target, VariableScope)
-        label = (
+        label: Any = (
             target.name.rpartition("/")[2]
             if given
             else self._default_name
@@ -211,7 +211,9 @@ def _initial_value(initializer: Any, name: str, shape: TensorShape, dtype: Any) 
         return initializer
     if not shape.is_fully_defined():
         raise ValueError(f"Shape of a new variable ({name}) must be fully defined, not {shape}.")
-    return lambda: initializer(shape.as_list(), dtype=dtype)
+    wants_part = "partition_info" in inspect.signature(initializer).parameters
+    part = {"partition_info": None} if wants_part else {}
+    return lambda: initializer(shape.as_list(), dtype=dtype, **part)
 
 
 def _existing(variable: Any, name: str, shape: TensorShape, dtype: Any, reuse: Any) -> Any:
@@ -302,7 +304,8 @@ def get_variable(
 def get_local_variable(*args: Any, **kwargs: Any) -> Any:
     """`get_variable` for a variable that is neither trained nor saved."""
     collections = [*(kwargs.pop("collections", None) or ()), GraphKeys.LOCAL_VARIABLES]
-    return get_variable(*args, **kwargs | {"trainable": False, "collections": collections})
+    kwargs.update(trainable=False, collections=collections)
+    return get_variable(*args, **kwargs)
 
 
 class _Template:

@@ -281,7 +281,7 @@ class Layer(AutoTrackable):
             inputs = nest.map_structure(_tensor_if_array, inputs)
             self._check_inputs(inputs)
             if not self.built:
-                first = next(iter(nest.flatten(inputs)), None)
+                first: Any = next(iter(nest.flatten(inputs)), None)
                 if self._dtype is None and tf.is_tensor(first):
                     self._dtype = first.dtype.name
                 self.build(nest.map_structure(lambda x: getattr(x, "shape", None), inputs))

@@ -136,12 +136,12 @@ class _Separable(_Windowed):
         self.pointwise_kernel = self._add("pointwise", pointwise, "pointwise_kernel")
 
     def _convolve(self, inputs: Any, padding: str) -> Any:
-        kernels = [self.depthwise_kernel, self.pointwise_kernel]
+        kernels = self.depthwise_kernel, self.pointwise_kernel
         strides, dilations = list(self.strides), list(self.dilation_rate)
         height_axis = 2 if self._channel_axis == 1 else 1
         if self.rank == 1:  # A sequence is an image with one row.
             inputs = tf.expand_dims(inputs, height_axis)
-            kernels = [tf.expand_dims(kernel, 0) for kernel in kernels]
+            kernels = tf.expand_dims(kernels[0], 0), tf.expand_dims(kernels[1], 0)
             strides, dilations = strides * 2, [1, *dilations]
         strides = [1] * height_axis + strides + [1] * (2 - height_axis)
         layout = op_format(self.data_format, 2)

@@ -96,10 +96,11 @@ class BatchNormalization(Layer):
             lambda: tuple(tf.nn.moments(wide, reduced, keepdims=len(self.axis) > 1)),
             lambda: tuple(map(tf.convert_to_tensor, moving)),
         )
-        terms = [mean, variance, self.beta, self.gamma]
+        terms: Any = (mean, variance, self.beta, self.gamma)
         if self.axis != [rank - 1]:
             terms = [x if x is None else tf.reshape(x, self._broadcast_shape) for x in terms]
-        outputs = tf.nn.batch_normalization(wide, *terms, self.epsilon)
+        center, spread, beta, gamma = terms
+        outputs = tf.nn.batch_normalization(wide, center, spread, beta, gamma, self.epsilon)
         return tf.cast(outputs, inputs.dtype), mean, variance
 
     def call(self, inputs: Any, training: Any = False) -> Any:

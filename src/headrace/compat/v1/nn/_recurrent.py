@@ -10,7 +10,13 @@ from headrace._engine.core import nest
 from headrace._engine.core.lookup import raw
 from headrace.compat import v1
 
-__all__ = ["bidirectional_dynamic_rnn", "dynamic_rnn", "static_bidirectional_rnn", "static_rnn"]
+__all__ = [
+    "bidirectional_dynamic_rnn",
+    "dynamic_rnn",
+    "raw_rnn",
+    "static_bidirectional_rnn",
+    "static_rnn",
+]
 
 
 def _size(x: Any, axis: int) -> Any:
@@ -41,11 +47,12 @@ def _checked_lengths(lengths: Any) -> Any:
 
 
 def _step(cell: Any, inputs: Any, state: Any, time: Any, lengths: Any) -> tuple[Any, Any]:
-    """One step. A sequence that has ended gives zeros and keeps its state."""
     output, after = cell(inputs, state)
-    if lengths is None:
-        return output, after
-    ended = time >= lengths
+    return (output, after) if lengths is None else _held(time >= lengths, output, state, after)
+
+
+def _held(ended: Any, output: Any, state: Any, after: Any) -> tuple[Any, Any]:
+    """A step's output and state. A sequence that has ended gives zeros and keeps its state."""
 
     def select(old: Any, new: Any) -> Any:
         if isinstance(new, tf.TensorArray) or new.shape.rank == 0:
@@ -141,6 +148,45 @@ def bidirectional_dynamic_rnn(
             inputs = _reversed(inputs, lengths, axis)
             back = dynamic_rnn(cell_bw, inputs, lengths, initial_state_bw, scope=inner, **options)
     return (forward[0], _reversed(back[0], lengths, axis)), (forward[1], back[1])
+
+
+def raw_rnn(
+    cell: Any, loop_fn: Any, parallel_iterations: Any = None, swap_memory: bool = False,
+    scope: Any = None,
+) -> tuple[Any, Any, Any]:  # fmt: skip
+    """A loop whose inputs and end `loop_fn(time, output, state, loop_state)` decides.
+
+    That returns `(finished, next_input, next_state, emitted, loop_state)`, and is first called
+    with time 0 and Nones. The result is a TensorArray of what was emitted, and the last states.
+    """
+    with v1.variable_scope(scope or "rnn"):
+        time = tf.constant(0)
+        finished, inputs, state, like, extra = loop_fn(time, None, None, None)
+        inputs, state = nest.map_structure(tf.convert_to_tensor, (inputs, state))
+        if like is None:
+            like, default = cell.output_size, nest.flatten(state)[0].dtype
+            specs = [tf.TensorSpec(tf.TensorShape(size), default) for size in nest.flatten(like)]
+        else:
+            specs = nest.flatten(like)
+        batch = nest.flatten(inputs)[0].shape[:1]
+        sinks = [
+            tf.TensorArray(spec.dtype, 0, True, element_shape=batch.concatenate(spec.shape))
+            for spec in specs
+        ]
+
+        def body(time: Any, ended: Any, inputs: Any, state: Any, sinks: Any, extra: Any) -> Any:
+            results = loop_fn(time + 1, *cell(inputs, state), extra[0] if extra else None)
+            finished, inputs, after, emitted, carried = results
+            emitted, after = _held(ended, emitted, state, after)
+            sinks = [s.write(time, y) for s, y in zip(sinks, nest.flatten(emitted), strict=True)]
+            extra = [carried] if extra and carried is not None else extra
+            return time + 1, ended | finished, inputs, after, sinks, extra
+
+        start = time, finished, inputs, state, sinks, [] if extra is None else [extra]
+        *_, state, sinks, extra = tf.while_loop(
+            lambda time, ended, *_: ~tf.reduce_all(ended), body, start
+        )
+        return nest.pack_sequence_as(like, sinks), state, extra[0] if extra else None
 
 
 def _check_steps(inputs: Any) -> None:

@@ -12,6 +12,7 @@ from ._monitored import *
 from ._supervisor import *
 from ._threads import *
 from ._inputs import *
+from ._warm_start import *
 from headrace._engine.formats.event_files import summary_iterator as summary_iterator
 from headrace.io._codecs import match_filenames_once as match_filenames_once
 from headrace.train import *

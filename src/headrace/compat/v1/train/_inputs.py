@@ -116,7 +116,7 @@ def _batched(sources: Any, default_name: str, given: dict[str, Any]) -> Any:
     with v1.name_scope(given["name"], default_name) as scope:
         rows = [[tf.convert_to_tensor(source[key]) for key in keys] for source in sources]
         shapes = given["shapes"] or [x.shape[1:] if many else x.shape for x in rows[0]]
-        options = {"dtypes": [x.dtype for x in rows[0]], "shapes": shapes}
+        options: dict[str, Any] = {"dtypes": [x.dtype for x in rows[0]], "shapes": shapes}
         options["shared_name"] = given["shared_name"]
         tag = f"fraction_of_{capacity}_full"
         if (least := given.get("min_after_dequeue")) is not None:

@@ -178,7 +178,7 @@ def MonitoredTrainingSession(
             own.append(SummarySaverHook(**often, output_dir=folder, scaffold=scaffold))
     often = _interval(save_checkpoint_steps, save_checkpoint_secs, {"save_secs": 600})
     if checkpoint_dir and often:
-        options = often | {"scaffold": scaffold, "save_graph_def": save_graph_def}
+        options: Any = often | {"scaffold": scaffold, "save_graph_def": save_graph_def}
         own.append(CheckpointSaverHook(checkpoint_dir, **options))
     creator = ChiefSessionCreator(scaffold, master, config, checkpoint_dir)
     return MonitoredSession(creator, [*own, *(hooks or ())], stop_grace_period_secs)

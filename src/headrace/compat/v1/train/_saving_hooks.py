@@ -6,6 +6,7 @@ import os
 from typing import Any
 
 from headrace._engine.core import nest
+from headrace._engine.formats import protos
 from headrace.compat import v1
 from headrace.compat.v1.train._hooks import (
     SecondOrStepTimer,
@@ -77,7 +78,7 @@ class CheckpointSaverHook(StepHook):
         for listener in self._listeners:
             listener.before_save(session, step)
         self._find_saver(session.graph).save(session, self._prefix, step)
-        log = v1.SessionLog(status=v1.SessionLog.CHECKPOINT, checkpoint_path=self._prefix)
+        log = protos.SessionLog(status=protos.SessionLog.CHECKPOINT, checkpoint_path=self._prefix)
         self._writer.add_session_log(log, step)
         answers = [listener.after_save(session, step) for listener in self._listeners]
         return any(answers)
@@ -126,7 +127,7 @@ class StepCounterHook(StepHook):
             v1.logging.info("%s: %g", tag, steps / seconds)
             if self._writer is not None:
                 value = {"tag": tag, "simple_value": steps / seconds}
-                self._writer.add_summary(v1.Summary(value=[value]), step)
+                self._writer.add_summary(protos.Summary(value=[value]), step)
 
 
 class SummarySaverHook(StepHook):
@@ -149,7 +150,7 @@ class SummarySaverHook(StepHook):
 
     def after_create_session(self, session: Any, coord: Any) -> None:
         if self._writer is not None:
-            log = v1.SessionLog(status=v1.SessionLog.START)
+            log = protos.SessionLog(status=protos.SessionLog.START)
             self._writer.add_session_log(log, self._step(session))
 
     def before_run(self, run_context: SessionRunContext) -> SessionRunArgs | None:

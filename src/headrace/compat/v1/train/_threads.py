@@ -59,7 +59,7 @@ class LooperThread(threading.Thread):
 
 
 class QueueRunner:
-    """Runs each enqueue op again and again on a thread, and closes the queue when all have ended."""
+    """Repeats each enqueue op on a thread, and closes the queue when all have ended."""
 
     def __init__(
         self, queue: Any = None, enqueue_ops: Sequence[Any] | None = None, close_op: Any = None,

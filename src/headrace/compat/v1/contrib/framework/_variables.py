@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from headrace._engine.core.resource_variable import GLOBAL_VARIABLES
 from headrace.compat import v1
 
 __all__ = [
@@ -14,7 +15,7 @@ __all__ = [
 
 
 def get_variables(
-    scope: Any = None, suffix: str | None = None, collection: str = v1.GraphKeys.GLOBAL_VARIABLES
+    scope: Any = None, suffix: str | None = None, collection: str = GLOBAL_VARIABLES
 ) -> list[Any]:
     """The variables whose names start with `scope` and end with `suffix`."""
     pattern = getattr(scope, "name", scope) or ""
