@@ -22,7 +22,7 @@ def _is_row(item: Any) -> bool:
 
 
 def _items(row: Any) -> Any:
-    return row.numpy() if isinstance(row, Tensor) else row
+    return np.asarray(row) if isinstance(row, Tensor) else row
 
 
 def _levels(pylist: Any) -> tuple[list[list[Any]], bool]:

@@ -570,7 +570,7 @@ class RaggedTensorSpec(TypeSpec):
 
     def _packed(self, value: Any, batched: bool) -> list[Tensor]:
         flat, *nested = self._to_components(value)
-        options = {"batched_input": batched, "Tsplits": self.row_splits_dtype}
+        options: dict[str, Any] = {"batched_input": batched, "Tsplits": self.row_splits_dtype}
         return [raw.RaggedTensorToVariant(nested, flat, **options)]
 
     def _to_tensor_list(self, value: Any) -> list[Tensor]:

@@ -21,13 +21,12 @@ class RaggedTensorValue:
             raise TypeError("values must be a numpy array or a RaggedTensorValue.")
         self.values: Any = values
         self.row_splits = row_splits
-        nested = isinstance(values, RaggedTensorValue)
-        self.flat_values: Any = self.values.flat_values if nested else values
-        inner = self.values.nested_row_splits if nested else ()
+        self.flat_values: Any = getattr(values, "flat_values", values)
+        inner = getattr(values, "nested_row_splits", ())
         self.nested_row_splits: tuple[np.ndarray, ...] = (row_splits, *inner)
         self.ragged_rank = len(self.nested_row_splits)
-        self.dtype = self.values.dtype
-        self.shape = (len(row_splits) - 1, None, *self.values.shape[1:])
+        self.dtype: Any = self.values.dtype
+        self.shape: tuple[Any, ...] = (len(row_splits) - 1, None, *self.values.shape[1:])
         overloads.activate(RaggedTensorValue)
 
     def to_list(self) -> list[Any]:
