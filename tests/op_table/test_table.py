@@ -44,6 +44,7 @@ def test_op(family, case):
 
 @rows(lambda case: not isinstance(case, OpCase))
 def test_program(family, case):
+    tf.random.set_seed(None)  # An earlier program may have set one.
     recorded = results.load(family)[case.id]
     if isinstance(recorded, str):
         with pytest.raises(expected_error(recorded)):
