@@ -67,3 +67,5 @@ if(HEADRACE_OUTPUT_DIR)
   set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${HEADRACE_OUTPUT_DIR})
 endif()
 install(TARGETS _native LIBRARY DESTINATION headrace)
+
+add_subdirectory(native/capi)

@@ -13,6 +13,7 @@ COMMANDS = {
     "offload": "hand what it can of a model file to an accelerator",
     "convert": "write a model file as ONNX",
     "profile": "time each op of a model file",
+    "c-config": "print the flags that build a C program against libtensorflow",
 }
 
 

@@ -1,0 +1,65 @@
+"""Builds C programs with the flags of `headrace c-config`, and runs them."""
+
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import headrace as tf
+from headrace import _capi
+
+ROOT = Path(__file__).parents[2]
+PACKAGE = Path(_capi.__file__).parent
+
+
+def output_of(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def built(source, folder):
+    flags = output_of(sys.executable, "-m", "headrace", "c-config", "--cflags", "--libs")
+    strict = ["-std=c11", "-Wall", "-Wextra", "-Werror", "-pthread"]
+    output_of("cc", *strict, ROOT / source, *shlex.split(flags), "-o", folder / "program")
+    return folder / "program"
+
+
+def test_the_c_suite_passes_with_an_empty_environment(tmp_path):
+    assert output_of(built("tests/capi/suite.c", tmp_path), env={}, cwd=tmp_path) == "0 failures\n"
+
+
+def test_the_example_serves_a_saved_model(tmp_path):
+    model = tf.Module()
+    model.kernel = tf.Variable(np.eye(10, dtype=np.float32)[[7] * 64])
+
+    @tf.function(input_signature=[tf.TensorSpec([None, 8, 8, 1])])
+    def scores(images):
+        return tf.reshape(images, [-1, 64]) @ model.kernel
+
+    tf.saved_model.save(model, str(tmp_path / "model"), scores)
+    program = built("examples/serve_digits.c", tmp_path)
+    assert output_of(program, tmp_path / "model") == "The picture shows a 7.\n"
+
+
+def test_every_forwarded_function_has_its_logic():
+    text = "".join(path.read_text() for path in PACKAGE.glob("include/**/c_api*.h"))
+    names = set(re.findall(r" (TFE?_\w+)\((?![^,;]*taken \*/\))", text))
+    assert len(names) > 100
+    assert [name for name in names if not hasattr(_capi, name)] == []
+
+
+def test_the_library_joins_a_running_python_and_refuses_plug_ins():
+    program = """
+import ctypes, sys
+library = ctypes.CDLL(sys.argv[1])
+library.TF_NewStatus.restype = ctypes.c_void_p
+status = ctypes.c_void_p(library.TF_NewStatus())
+library.TF_LoadLibrary(b"kernels.so", status)
+print(library.TF_GetCode(status), "headrace._capi" in sys.modules)
+"""
+    (library,) = PACKAGE.glob("lib/libtensorflow.*")
+    assert output_of(sys.executable, "-c", program, library) == f"{tf.errors.UNIMPLEMENTED} True\n"
