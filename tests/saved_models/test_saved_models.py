@@ -310,3 +310,12 @@ def test_tables_and_ragged_results(tmp_path):
     fixed, growing, parts = tf.saved_model.load(tmp_path / "m").f(["b", "x y"])
     assert [fixed.numpy().tolist(), growing.numpy().tolist()] == [[1, -1], [7, -1]]
     assert parts.to_list() == [[b"b"], [b"x", b"y"]]
+
+
+def test_a_drawing_shows_no_variable_as_an_input(tmp_path):
+    model = tf.Module()
+    model.w = tf.Variable(2.0)
+    model.f = tf.function(lambda x: x * model.w, [tf.TensorSpec([])])
+    tf.saved_model.save(model, tmp_path, model.f)
+    show.main([str(tmp_path), "--svg", str(tmp_path / "g.svg")])
+    assert (tmp_path / "g.svg").read_text().count('class="input"') == 1

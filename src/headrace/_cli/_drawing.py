@@ -7,10 +7,11 @@ import html
 from typing import Any
 
 from headrace._cli._models import printable
+from headrace._engine.core import dtypes
 from headrace._engine.formats.graph_editing import node_name
 
 _MAX_BOXES = 48
-_WIDTH, _HEIGHT, _GAP = 190, 44, 30
+_WIDTH, _HEIGHT, _GAP = 216, 44, 30
 _STYLE = (
     "text{font:13px sans-serif;text-anchor:middle;fill:#1c2733}.ops{font-size:11px;fill:#5a6877}"
     "rect{fill:#fff;stroke:#5a6877}.scope rect{fill:#e3eefa;stroke:#2f6fb3}"
@@ -65,9 +66,15 @@ def _label(text: str, limit: int) -> str:
     return html.escape(text if len(text) <= limit else "…" + text[1 - limit :])
 
 
+def _is_drawn(node: Any) -> bool:
+    if node.op == "Placeholder" and "dtype" in node.attr:  # A function's variables are not inputs.
+        return node.attr["dtype"].type != dtypes.resource.as_datatype_enum
+    return node.op not in ("Const", "NoOp")
+
+
 def draw(graph_def: Any) -> str:
-    """The SVG document for a GraphDef. Constants and control edges are left out."""
-    nodes = {node.name: node for node in graph_def.node if node.op not in ("Const", "NoOp")}
+    """The SVG document for a GraphDef. Constants, passed handles and control edges are left out."""
+    nodes = {node.name: node for node in graph_def.node if _is_drawn(node)}
     boxes = _boxes(list(nodes)) if len(nodes) > 1 else {name: [name] for name in nodes}
     box_of = {name: key for key, members in boxes.items() for name in members}
     sources: dict[str, set[str]] = {box_of[name]: set() for name in nodes}
