@@ -145,3 +145,40 @@ def test_the_commands_take_a_saved_model(tmp_path, capsys):
     assert "On the host: 0 nodes" in report and "with 1 fused node." in report
     fused = tf.compat.v1.GraphDef.FromString((tmp_path / "fused.pb").read_bytes())
     assert_close(run(fused, "scores:0", {"images:0": IMAGES}), expected)
+
+
+def test_an_empty_batch():
+    graph_def = graph_of(lambda x: tf.nn.relu(x * 2, name="y"))
+    fused = offload.fuse(graph_def, inputs={"x": IMAGES}, outputs=["y"])
+    assert run(fused, "y:0", {"x:0": IMAGES[:0]}).shape == IMAGES[:0].shape
+
+
+def test_an_empty_list_of_axes_from_the_host():
+    def build(x):
+        axes = tf.raw_ops.BroadcastGradientArgs(s0=tf.shape(x)[1:], s1=[6, 6, 3])[0]
+        tf.nn.relu(tf.reduce_sum(x, axes), name="y")
+
+    assert FUSED in fused_and_checked(graph_of(build))
+
+
+def test_the_fused_file_keeps_lookup_tables(tmp_path):
+    model = tf.Module()
+    initializer = tf.lookup.KeyValueTensorInitializer(["a", "b"], [1.0, 2.0])
+    model.table = tf.lookup.StaticHashTable(initializer, -1.0)
+    model.serve = tf.function(
+        lambda words: {"y": tf.exp(model.table.lookup(words))}, [tf.TensorSpec([3], tf.string)]
+    )
+    tf.saved_model.save(model, tmp_path / "model", model.serve)
+    offload_command.main([str(tmp_path / "model"), "-o", str(tmp_path / "fused.pb")])
+    fused = tf.compat.v1.GraphDef.FromString((tmp_path / "fused.pb").read_bytes())
+    assert FUSED in [node.op for node in fused.node]
+    assert_close(run(fused, "y:0", {"words:0": ["b", "?", "a"]}), np.exp(np.float32([2, -1, 1])))
+
+
+def test_a_fed_variable_needs_no_value(tmp_path, capsys):
+    with tf.Graph().as_default() as graph:
+        tf.exp(tf.identity(tf.compat.v1.get_variable("w", [2]), name="read"), name="y")
+    path = tf.compat.v1.train.write_graph(graph, str(tmp_path), "model.pb", as_text=False)
+    np.save(tmp_path / "w.npy", np.float32([0, 1]))
+    convert.main([path, str(tmp_path / "m.onnx"), f"read={tmp_path}/w.npy", "--fetch", "y"])
+    assert "output y: float32 (2,)" in capsys.readouterr().out

@@ -3,18 +3,26 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from headrace._cli._model_runs import open_run
+from headrace._engine.backends.session import Session
 from headrace._engine.compiler.pipeline import cleaned
+from headrace._engine.core import dtypes
+from headrace._engine.core.convert import constant_of
 from headrace._engine.core.function import Function
+from headrace._engine.core.graph import Operation
+from headrace._engine.core.lookup import raw
 from headrace._engine.core.tensor import SymbolicTensor
 from headrace._engine.formats import protos
 from headrace._engine.formats.freezing import convert_variables_to_constants
+from headrace._engine.formats.graph_editing import extract_sub_graph
 from headrace._engine.formats.graph_export import function_as_graph_def
 from headrace._engine.formats.node_import import parse_edge
+from headrace._engine.ops._tables import Table
 from headrace.offload._graphs import imported, tensor_name
 
 
@@ -56,6 +64,25 @@ def _renamed(graph_def: Any, inputs: dict[str, str], outputs: dict[str, str]) ->
     return graph_def
 
 
+def _with_tables(session: Session, nodes: Sequence[Operation], graph_def: Any) -> Any:
+    """Let each lookup table be filled from constants, since a bare graph has no initializer."""
+    fills = {}
+    sources = [node for node in nodes if all(x.op.type == "Const" for x in node.inputs)]
+    for handle in [x for node in sources for x in node.outputs if x.dtype is dtypes.resource]:
+        is_free = handle.op.type != "VarHandleOp" and "Placeholder" not in handle.op.type
+        if is_free and isinstance(table := session.run(handle), Table):
+            with session.graph.as_default():
+                items = map(constant_of, table.export(), (table.key_dtype, table.value_dtype))
+                fill = raw.LookupTableImportV2(handle, *items)
+            graph_def.node.extend(n.node_def for n in (fill.inputs[1].op, fill.inputs[2].op, fill))
+            fills[handle.op.name] = fill.name
+    for node in graph_def.node:
+        if node.name not in fills.values():
+            read = [parse_edge(edge)[0] for edge in node.input]
+            node.input.extend([f"^{fills[name]}" for name in read if name in fills])
+    return graph_def
+
+
 def _node_name(name: str) -> str:
     return name.removesuffix(":0").replace(":", "_")
 
@@ -64,8 +91,15 @@ def frozen_model(options: argparse.Namespace) -> Frozen:
     """Load, run once and freeze. Inputs that were not given get values, with unknown sizes at 1."""
     session, fetches, tensors, arrays = open_run(options, _invented)
     expected = session.run(fetches, {tensors[name].name: x for name, x in arrays.items()})
-    ends = [tensor.op.name for tensor in [*tensors.values(), *fetches.values()]]
-    graph = imported(convert_variables_to_constants(session, session.graph.as_graph_def(), ends))
+    # Cut at the inputs first: what lies behind a fed tensor need not have a value.
+    whole = Function("main", session.graph, [*tensors.values()], [*fetches.values()])
+    ends = [tensor.op.name for tensor in whole.inputs + whole.outputs]
+    used = {node.name for node in whole.nodes} - {*ends[: len(tensors)]}
+    graph_def = _with_tables(
+        session, whole.nodes, extract_sub_graph(session.graph.as_graph_def(), ends)
+    )
+    unused = [node.name for node in graph_def.node if node.name not in used]
+    graph = imported(convert_variables_to_constants(session, graph_def, ends, None, unused))
     fed, fetched = (
         [graph.get_tensor_by_name(t.name) for t in side.values()] for side in (tensors, fetches)
     )

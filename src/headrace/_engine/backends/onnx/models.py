@@ -10,6 +10,7 @@ import numpy as np
 
 from headrace._engine.backends.onnx import arithmetic, arrays, windows
 from headrace._engine.backends.onnx.builder import (
+    MOVABLE,
     TYPE_NUMBERS,
     Builder,
     UnsupportedError,
@@ -64,7 +65,9 @@ def _lowered(function: Function, builder: Builder, input_names: Sequence[str]) -
         values.update(zip(map(id, node.outputs), outputs, strict=True))
     results = [values[id(tensor)] for tensor in function.outputs]
     try:
-        check_tensors([*function.inputs, *function.outputs])
+        # An empty input, such as a list of no axes, matters only to a node that reads it.
+        needed = [t for t in function.inputs if 0 not in t.shape or t.dtype not in MOVABLE]
+        check_tensors([*needed, *function.outputs])
         if None in results:
             raise UnsupportedError("ONNX does not have it")
     except UnsupportedError as error:

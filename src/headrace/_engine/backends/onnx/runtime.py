@@ -66,6 +66,8 @@ def _session(model: Any, provider: str, options: Mapping[str, str]) -> Any:
 
 def compile_function(function: Function, provider: str, options: Mapping[str, str]) -> Runner:
     """A callable on arrays for a cleaned function with fixed input shapes."""
+    if all(tensor.shape.num_elements() == 0 for tensor in function.outputs):  # An empty batch.
+        return lambda arrays: [np.empty(t.shape.as_list(), t.dtype.numpy) for t in function.outputs]
     inputs = [f"input_{index}" for index in range(len(function.inputs))]
     outputs = [f"output_{index}" for index in range(len(function.outputs))]
     session = _session(to_model(function, inputs, outputs), provider, options)
