@@ -108,3 +108,9 @@ def test_a_saver_keeps_mutable_tables(session, tmp_path):
     session.run(table.remove(["a"]))
     saver.restore(session, path)
     assert session.run(table.lookup(tf.constant("a"))) == 7
+
+
+def test_a_config_is_honoured_or_refused(session):
+    assert len(v1.Session(config=v1.ConfigProto(device_count={"CPU": 2})).list_devices()) == 2
+    with pytest.raises(NotImplementedError, match="timeout"):
+        session.run(tf.constant(1), options=v1.RunOptions(timeout_in_ms=5))

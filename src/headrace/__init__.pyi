@@ -1,31 +1,40 @@
-from . import compat as compat
-from . import errors as errors
+from . import audio as audio
 from . import autodiff as autodiff
 from . import autograph as autograph
 from . import bitwise as bitwise
+from . import compat as compat
 from . import config as config
+from . import data as data
 from . import debugging as debugging
 from . import distribute as distribute
 from . import dtypes as dtypes
+from . import errors as errors
+from . import experimental as experimental
+from . import image as image
+from . import io as io
 from . import linalg as linalg
+from . import lookup as lookup
 from . import math as math
 from . import nest as nest
 from . import nn as nn
 from . import offload as offload
 from . import profiler as profiler
 from . import quantization as quantization
+from . import ragged as ragged
 from . import random as random
+from . import raw_ops as raw_ops
 from . import saved_model as saved_model
 from . import sets as sets
 from . import signal as signal
 from . import sparse as sparse
+from . import strings as strings
+from . import summary as summary
 from . import test as test
 from . import train as train
 from . import version as version
-from . import raw_ops as raw_ops
 from ._api.devices import device as device
 from ._engine.core.devices import DeviceSpec as DeviceSpec
-from ._api.core import *  # type: ignore[assignment]
+from ._api.core import *
 from ._api.arrays import *
 from ._api.math import *
 from ._api.tracing import *

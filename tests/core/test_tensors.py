@@ -138,3 +138,23 @@ def test_mirrored_variables_keep_their_copies_equal():
         loss = mirrored * mirrored
     assert [v.numpy().tolist() for v in copies] == [[7, 3]] * 2
     assert tape.gradient(loss, mirrored).numpy().tolist() == [14, 6]
+
+
+def test_a_large_value_is_handed_over_only_if_nothing_else_holds_it():
+    kept, variable = tf.ones(50_000) * 1, tf.Variable(tf.ones(50_000) * 1)
+    held, constant = [tf.ones(50_000) * 1], tf.function(lambda: tf.ones(50_000) * 1)
+    readers = [
+        lambda: kept.numpy(),
+        (tf.ones(50_000) * 1).numpy,
+        lambda: tf.identity(kept).numpy(),
+        lambda: tf.reshape(kept, [-1, 2]).numpy(),
+        lambda: held[0].numpy(),
+        lambda: next(map(type(kept).numpy, held)),
+        lambda: variable.read_value().numpy(),
+        variable.numpy,
+        lambda: constant().numpy(),
+    ]
+    for read in readers * 4:
+        array = read()
+        assert array.min() == 1
+        array[...] = 0

@@ -52,7 +52,6 @@ from headrace._engine.core.lookup import raw
 from headrace._engine.core.resource_variable import Variable
 from headrace._engine.core.scopes import (
     control_dependencies,
-    device,
     get_current_name_scope,
     init_scope,
     name_scope,
@@ -71,7 +70,7 @@ __all__ = [
     "DType", "Graph", "IndexedSlices", "IndexedSlicesSpec", "Operation", "Tensor", "TensorShape",
     "TensorSpec", "TypeSpec", "Variable", "VariableAggregation", "VariableSynchronization",
     "as_dtype", "bfloat16", "bool", "complex64", "complex128", "constant", "control_dependencies",
-    "convert_to_tensor", "device", "double", "ensure_shape", "executing_eagerly", "float16",
+    "convert_to_tensor", "double", "ensure_shape", "executing_eagerly", "float16",
     "float32", "float64", "get_current_name_scope", "get_static_value", "group", "half",
     "identity", "identity_n", "init_scope", "inside_function", "int8", "int16", "int32", "int64",
     "is_symbolic_tensor", "is_tensor", "name_scope", "newaxis", "no_op", "qint8", "qint16",

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import unittest
 from collections.abc import Callable
 from typing import Any
@@ -16,7 +15,7 @@ Test = Callable[..., Any]
 
 def _wrap(target: Any, run: Callable[[Any, Callable[[], Any]], None]) -> Any:
     """Make a test method, or each one of a class, run through `run(self, test)`."""
-    if inspect.isclass(target):
+    if isinstance(target, type) and issubclass(target, unittest.TestCase):
         for name in unittest.defaultTestLoader.getTestCaseNames(target):
             if name != "test_session":
                 setattr(target, name, _wrap(getattr(target, name), run))

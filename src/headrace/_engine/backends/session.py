@@ -11,6 +11,7 @@ import numpy as np
 from headrace._engine.core import dtypes, nest
 from headrace._engine.core.composite import CompositeTensor
 from headrace._engine.core.convert import string_array
+from headrace._engine.core.devices import HOST
 from headrace._engine.core.file_access import note_passed
 from headrace._engine.core.function import Function
 from headrace._engine.core.graph import Graph, Operation, default_sessions, get_default_graph
@@ -80,6 +81,19 @@ def _fed_array(tensor: SymbolicTensor, value: Any) -> np.ndarray:
     return array
 
 
+def _refuse_timeout(milliseconds: int) -> None:
+    if milliseconds > 0:
+        raise NotImplementedError(
+            "A Session cannot stop at a timeout. Leave it out of the options."
+        )
+
+
+class _Device(NamedTuple):
+    name: str
+    device_type: str = "CPU"
+    memory_limit_bytes: int = 0
+
+
 class Session:
     """Computes tensors of a graph, and holds the values of its variables."""
 
@@ -90,6 +104,7 @@ class Session:
             )
         if graph is not None and not isinstance(graph, Graph):
             raise TypeError(f"graph must be a tf.Graph, got {type(graph).__name__}.")
+        _refuse_timeout(getattr(config, "operation_timeout_in_ms", 0))
         self.graph = graph or get_default_graph()
         self._config = config
         self._store = ResourceStore()
@@ -107,7 +122,12 @@ class Session:
     def run(
         self, fetches: Any, feed_dict: Any = None, options: Any = None, run_metadata: Any = None
     ) -> Any:
-        """Compute `fetches`, a nest of tensors, nodes or names, with some tensors' values given."""
+        """Compute `fetches`, a nest of tensors, nodes or names, with some tensors' values given.
+
+        A request in `options` for a trace is a hint, and `run_metadata` stays empty.
+        """
+        if options is not None:
+            _refuse_timeout(options.timeout_in_ms)
         if self._closed:
             raise RuntimeError("Attempted to use a closed Session.")
         if not self.graph.nodes:
@@ -135,11 +155,7 @@ class Session:
         finally:
             state.store = outer
         values = [
-            leaf._fetched_value(results[at])
-            if type(at) is slice
-            else at
-            if at is None
-            else results[at]
+            results[at] if type(at) is int else at and leaf._fetched_value(results[at])
             for leaf, at in zip(leaves, call.positions, strict=True)
         ]
         return (
@@ -178,6 +194,11 @@ class Session:
             return self.graph.as_graph_element(key, allow_operation=False)
         except (KeyError, ValueError, TypeError) as error:
             raise TypeError(f"Cannot interpret feed_dict key as Tensor: {error.args[0]}") from None
+
+    def list_devices(self) -> list[_Device]:
+        """The logical CPUs that the Session's config asks for. They share the host's cores."""
+        count = dict(getattr(self._config, "device_count", ())).get("CPU", 1)
+        return [_Device(HOST.replace(device_index=index).to_string()) for index in range(count)]
 
     def make_callable(
         self, fetches: Any, feed_list: Any = None, accept_options: bool = False

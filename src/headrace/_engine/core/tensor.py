@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import math
+import sys
 from collections.abc import Iterator
+from sys import getrefcount
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -17,6 +20,8 @@ from headrace._engine.core.shape import TensorShape, as_shape
 if TYPE_CHECKING:
     from headrace._engine.core.graph import Graph, Operation
 
+# From 3.14 on, Python borrows references without counting them, so counts prove nothing.
+_WORTH_HANDING_OVER = 1 << 16 if sys.version_info < (3, 14) else math.inf
 _new_object = object.__new__
 HOST_DEVICE = "/job:localhost/replica:0/task:0/device:CPU:0"
 
@@ -86,6 +91,15 @@ class EagerTensor(Tensor):
     def numpy(self) -> Any:
         """A copy of the value as a NumPy array, or as a scalar if the rank is 0."""
         value = self._value
+        # In `f(x).numpy()` nothing else can reach the tensor or its array, so no copy is needed.
+        if (
+            value.nbytes >= _WORTH_HANDING_OVER
+            and getrefcount(self) == 2
+            and getrefcount(value) == 3
+        ):
+            flags = value.flags
+            if flags.owndata and flags.carray and self.__weakref__ is None:  # type: ignore[attr-defined]
+                return value
         return value.copy() if value.ndim else value[()]
 
     _numpy = numpy

@@ -88,7 +88,8 @@ class Product:
     def __init__(
         self, axes: Iterable[Axis], epilogue: Epilogue = NO_EPILOGUE, may_swap: bool = True
     ) -> None:
-        kept, depth = [], []
+        kept: list[Axis] = []
+        depth: list[Axis] = []
         for axis in axes:
             if axis[0] != 1:
                 (kept if axis[3] else depth).append(axis)
