@@ -51,3 +51,11 @@ try:
         sess.run(lines)
 except tf.OpError as error:
     print(type(error).__name__, "missing.csv" in error.message)
+
+tf.reset_default_graph()
+tf.train.batch([tf.train.range_input_producer(3, shuffle=False).dequeue()], 4, name="numbers")
+meta_graph = tf.train.export_meta_graph()
+tf.reset_default_graph()
+tf.train.import_meta_graph(meta_graph, import_scope="copy")
+with tf.train.MonitoredSession() as sess:
+    print(sess.run("copy/numbers:0").tolist())

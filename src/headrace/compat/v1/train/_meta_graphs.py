@@ -11,6 +11,7 @@ from headrace._engine.core.state import state
 from headrace._engine.formats import meta_graphs, protos
 from headrace._engine.formats.message_files import read_message, write_graph
 from headrace.compat.v1.train._saver import Saver
+from headrace.compat.v1.train._threads import QueueRunner
 
 __all__ = ["export_meta_graph", "import_meta_graph"]
 
@@ -72,6 +73,12 @@ def import_meta_graph(
         meta_graph, graph, import_scope, source, clear_devices, input_map
     )
     with graph.as_default():
+        if "queue_runners" in meta_graph.collection_def:
+            runners = graph.get_collection_ref("queue_runners")
+            for at, item in enumerate(runners):
+                if isinstance(item, bytes):
+                    message = protos.QueueRunnerDef.FromString(item)
+                    runners[at] = QueueRunner.from_proto(message, prefix[:-1])
         if meta_graph.saver_def.restore_op_name:
             return Saver.from_proto(meta_graph.saver_def, prefix[:-1])
         variables = graph.get_collection("variables", prefix)

@@ -9,6 +9,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import headrace as tf
+from headrace._engine.core import errors
+from headrace._engine.formats import protos
 from headrace.compat import v1
 
 __all__ = ["LooperThread", "QueueRunner", "add_queue_runner", "start_queue_runners"]
@@ -81,6 +83,33 @@ class QueueRunner:
     def name(self) -> str:
         """That of the queue."""
         return self.queue.name
+
+    def to_proto(self, export_scope: str | None = None) -> Any:
+        """The names of the ops, as a QueueRunnerDef. None if they lie outside `export_scope`."""
+        prefix = f"{export_scope}/" if export_scope else ""
+        queue = getattr(self.queue, "queue_ref", self.queue)
+        ops = queue, self.close_op, self.cancel_op, *self.enqueue_ops
+        if not all(op.name.startswith(prefix) for op in ops):
+            return None
+        queue, close, cancel, *enqueues = (op.name.removeprefix(prefix) for op in ops)
+        codes = map(errors.error_code_from_exception_type, self.queue_closed_exception_types)
+        return protos.QueueRunnerDef(
+            queue_name=queue.partition(":")[0],
+            enqueue_op_name=enqueues,
+            close_op_name=close,
+            cancel_op_name=cancel,
+            queue_closed_exception_types=codes,
+        )
+
+    @staticmethod
+    def from_proto(queue_runner_def: Any, import_scope: str | None = None) -> QueueRunner:
+        """A QueueRunner for ops that the default graph already has."""
+        given, prefix = queue_runner_def, f"{import_scope}/" if import_scope else ""
+        names = given.queue_name, given.close_op_name, given.cancel_op_name, *given.enqueue_op_name
+        find = v1.get_default_graph().as_graph_element
+        queue, close, cancel, *enqueues = (find(prefix + name) for name in names)
+        types = map(errors.exception_type_from_error_code, given.queue_closed_exception_types)
+        return QueueRunner(queue, enqueues, close, cancel, list(types))
 
     def _fill(self, sess: Any, enqueue: Any, coord: Any) -> None:
         try:
