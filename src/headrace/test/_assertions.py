@@ -190,7 +190,7 @@ class ArrayAssertions(absltest.TestCase):
         self.assertMultiLineEqual(str(expected), str(message), msg)
 
     @contextlib.contextmanager
-    def assertRaisesWithPredicateMatch(
+    def assertRaisesWithPredicateMatch(  # type: ignore[override]
         self, exception_type: Any, expected_err_re_or_predicate: Any
     ) -> Iterator[None]:
         """Assert that the block raises an error that matches a pattern or a predicate."""
