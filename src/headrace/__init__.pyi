@@ -20,6 +20,7 @@ from . import nn as nn
 from . import offload as offload
 from . import profiler as profiler
 from . import quantization as quantization
+from . import queue as queue
 from . import ragged as ragged
 from . import random as random
 from . import raw_ops as raw_ops
