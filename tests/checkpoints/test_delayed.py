@@ -99,3 +99,22 @@ def test_a_checkpoint_of_names_reaches_later_variables(tmp_path):
     model.inner = module(x=model.x)
     model.inner.y = tf.Variable(0.0, name="y")
     assert floats([model.x, model.inner.y]) == [13, 4]
+
+
+def test_python_state(restore, tmp_path):
+    class Note(tf.train.experimental.PythonState):
+        text = b""
+
+        def serialize(self):
+            return self.text
+
+        def deserialize(self, string_value):
+            self.text = string_value
+
+    saved, model = module(note=Note()), module()
+    saved.note.text = b"a\0"
+    restore(saved, model)
+    model.note = Note()
+    assert model.note.text == b"a\0"
+    with pytest.raises(NotImplementedError, match="only an eager checkpoint"):
+        tf.function(tf.train.Checkpoint(saved).write)(str(tmp_path / "d"))

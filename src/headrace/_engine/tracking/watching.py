@@ -24,7 +24,7 @@ class _Watched(Trackable):
     _original: Any = None  # None in a copy made by calling the class, which is an ordinary one.
     _base: Any
 
-    def _catch_up(self) -> None:
+    def _catch_up(self: Any) -> None:
         self._base.clear(self)  # C code reads our own items, so they mirror the original's.
         if self._base is list:
             self._base.extend(self, self._original)

@@ -1,0 +1,5 @@
+"""State of your own in checkpoints."""
+
+from headrace import _lazy
+
+__getattr__, __dir__ = _lazy.exports(__name__)

@@ -1,0 +1,1 @@
+from ._python_state import *
