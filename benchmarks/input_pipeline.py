@@ -28,7 +28,9 @@ def write_files(tf) -> None:
                 feature = {
                     "image": {"bytes_list": {"value": [rng.bytes(784)]}},
                     "label": {"int64_list": {"value": [rng.integers(10)]}},
-                    "tokens": {"int64_list": {"value": rng.integers(999, size=rng.integers(1, 30))}},
+                    "tokens": {
+                        "int64_list": {"value": rng.integers(999, size=rng.integers(1, 30))}
+                    },
                 }
                 writer.write(tf.train.Example(features={"feature": feature}).SerializeToString())
     np.savetxt("table.csv", rng.random((COUNT, 8)), "%.4f", ",")
@@ -49,7 +51,9 @@ def pipelines(tf) -> dict:
         return decode(tf.io.parse_single_example(record, fixed))
 
     def parse_tokens(record):
-        example = tf.io.parse_single_example(record, label | {"tokens": tf.io.VarLenFeature(tf.int64)})
+        example = tf.io.parse_single_example(
+            record, label | {"tokens": tf.io.VarLenFeature(tf.int64)}
+        )
         return tf.sparse.to_dense(example["tokens"]), example["label"]
 
     def augment(image, label):
@@ -60,7 +64,9 @@ def pipelines(tf) -> dict:
     return {
         "map-batch": records.map(parse).batch(BATCH),
         "parallel-map-batch": records.map(parse, auto).batch(BATCH).prefetch(auto),
-        "batch-map": records.batch(BATCH, True).map(lambda x: decode(tf.io.parse_example(x, fixed))),
+        "batch-map": records.batch(BATCH, True).map(
+            lambda x: decode(tf.io.parse_example(x, fixed))
+        ),
         "interleave-shuffle": mixed.map(parse, auto).shuffle(1000).batch(BATCH).prefetch(auto),
         "random-map": records.map(parse, auto).map(augment, auto).batch(BATCH).prefetch(auto),
         "variable-length": records.map(parse_tokens, auto).padded_batch(BATCH).prefetch(auto),
@@ -109,7 +115,9 @@ def main() -> int:
         if not math.isclose(total, ours[name][1], rel_tol=1e-5):
             sys.exit(f"{name}: the sums differ, {total} and {ours[name][1]}")
         speed = ours[name][0] / rate
-        print(f"{name:20} TensorFlow {rate:9,.0f}/s  headrace {ours[name][0]:9,.0f}/s  {speed:.1f}x")
+        print(
+            f"{name:20} TensorFlow {rate:9,.0f}/s  headrace {ours[name][0]:9,.0f}/s  {speed:.1f}x"
+        )
     return int(any(ours[name][0] < rate for name, (rate, _) in theirs.items()))
 
 

@@ -18,7 +18,12 @@ INT = tf.TensorSpec([], tf.int64)
 
 
 def values(dataset):
-    return [tf.nest.map_structure(lambda x: x.numpy().tolist() if x.ndim or x.dtype != tf.string else x.numpy(), each) for each in dataset]
+    return [
+        tf.nest.map_structure(
+            lambda x: x.numpy().tolist() if x.ndim or x.dtype != tf.string else x.numpy(), each
+        )
+        for each in dataset
+    ]
 
 
 def workers():
@@ -52,7 +57,9 @@ def test_abandoned_iterators_leave_no_threads():
 def test_closing_a_session_ends_its_threads():
     with tf.Graph().as_default(), v1.Session() as session:
         step = v1.get_variable("step", initializer=tf.constant(3, tf.int64))
-        iterator = v1.data.make_initializable_iterator(endless().map(lambda x: x * step).prefetch(1))
+        iterator = v1.data.make_initializable_iterator(
+            endless().map(lambda x: x * step).prefetch(1)
+        )
         element = iterator.get_next()
         with pytest.raises(tf.errors.FailedPreconditionError, match="not been initialized"):
             session.run(element)
@@ -84,7 +91,9 @@ def test_a_slow_map_moves_to_threads_by_itself(monkeypatch):
 def test_debug_mode_uses_no_threads(monkeypatch):
     monkeypatch.setattr(threads.Debug, "is_on", False)
     experimental.enable_debug_mode()
-    is_main = through_python(lambda x: np.int64(threading.current_thread() is threading.main_thread()))
+    is_main = through_python(
+        lambda x: np.int64(threading.current_thread() is threading.main_thread())
+    )
     assert values(Dataset.range(3).map(is_main, 2).prefetch(2)) == [1, 1, 1]
 
 
@@ -169,7 +178,7 @@ def test_a_damaged_record_names_file_and_offset(tmp_path):
     [
         b'\xef\xbb\xbf"n",name\r\n1,"a, b"\r\n2,c\r\n',
         b'n,name\r1,"a, b"\r2,c',
-        b'n,name\n\n1,"a, b"\n"2",c\n\n',
+        b'n,name\n\n1,"a, b"\n"2",c\n  \n',
     ],
 )
 def test_csv_as_people_save_it(tmp_path, text):
@@ -192,6 +201,12 @@ def test_csv_errors_name_line_and_cause(tmp_path, text, message):
     (tmp_path / "t.csv").write_bytes(text)
     with pytest.raises(tf.errors.InvalidArgumentError, match=f"t.csv.*{message}"):
         list(experimental.CsvDataset(tmp_path / "t.csv", [tf.int32, tf.string]))
+
+
+def test_a_header_with_another_delimiter_is_refused(tmp_path):
+    (tmp_path / "t.csv").write_bytes(b"n;name\n1;a\n")
+    with pytest.raises(ValueError, match="line 1 .* field_delim=';'"):
+        experimental.make_csv_dataset(tmp_path / "t.csv", 2)
 
 
 def test_compressed_lines_longer_than_a_read(tmp_path):
@@ -220,7 +235,9 @@ def test_saved_shards_take_turns(tmp_path):
 def test_resampling_reaches_the_target():
     skewed = Dataset.range(2000).map(lambda x: tf.cast(x % 5 == 0, tf.int32))
     resample = experimental.rejection_resample(lambda x: x, [0.5, 0.5], seed=1)
-    assert np.mean([label for label, _ in values(skewed.apply(resample))]) == pytest.approx(0.5, abs=0.06)
+    assert np.mean([label for label, _ in values(skewed.apply(resample))]) == pytest.approx(
+        0.5, abs=0.06
+    )
 
 
 def test_a_pipeline_survives_a_graph_def_and_a_saved_model(tmp_path):
@@ -270,3 +287,19 @@ def test_specs_and_options():
     assert experimental.get_structure(Dataset.from_tensors(None)) == tf.NoneTensorSpec()
     with pytest.raises(AttributeError, match="no option 'determinstic'"):
         tf.data.Options().determinstic = True
+
+
+def test_a_map_that_only_starts_with_batchable_ops():
+    offset, calls = tf.constant(100, tf.int64), []
+
+    def step(text, index):
+        number = tf.strings.to_number(text, tf.int64) * 2 + offset
+        echo = through_python(lambda x: calls.append(x) or x)(number * number)
+        return echo - number, tf.range(index % 3), text
+
+    texts = [str(n) if n != 40 else "x" for n in range(300)]
+    dataset = Dataset.from_tensor_slices((texts, np.arange(300))).map(step).ignore_errors()
+    next(iter(dataset))
+    assert len(calls) == 1
+    kept = [(2 * n + 100, n) for n in range(300) if n != 40]
+    assert values(dataset) == [(m * m - m, [*range(n % 3)], b"%d" % n) for m, n in kept]

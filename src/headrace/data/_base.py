@@ -66,7 +66,7 @@ class DatasetBase(DatasetV2):
             inputs = nest.map_structure(lambda x: getattr(x, "_variant_tensor", x), inputs)
         typed = {k: v for k, v in _structure.flat_attrs(spec).items() if k in op.signature.attrs}
         label = "_" + op.name.lstrip("_").partition("Dataset")[0] + "Dataset"
-        result = cls._of(op(*inputs, **typed, **attrs), spec, label)
+        result = cls._of(op(*inputs, **typed | attrs), spec, label)
         result._sources = tuple(sources)
         for source in sources:
             result._batch_size = source._batch_size
@@ -205,6 +205,11 @@ class DatasetSpec(TypeSpec):
         if self._dataset_shape.rank == 0:
             raise ValueError("Slicing dataset elements is not supported for rank 0.")
         return DatasetSpec(self.element_spec, self._dataset_shape[1:])
+
+
+def compute_batch_size(dataset: Any) -> Tensor:
+    """The size of the last `batch` on the way to a dataset, or -1 if there is none."""
+    return int64(-1) if dataset._batch_size is None else dataset._batch_size
 
 
 def check_datasets(datasets: Sequence[Any], what: str) -> None:

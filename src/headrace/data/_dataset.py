@@ -195,7 +195,8 @@ class Dataset(DatasetBase):
         op, more = (
             (raw.MapDataset, ()) if width is None else (raw.ParallelMapDatasetV2, [int64(width)])
         )
-        attrs = {"f": traced.function, "preserve_cardinality": True}
+        shapes = [tensor.shape for tensor in traced.function.outputs]
+        attrs = {"f": traced.function, "preserve_cardinality": True, "output_shapes": shapes}
         return self._then(op, traced.captured, *more, spec=spec, **attrs)
 
     def map(

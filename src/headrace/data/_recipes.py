@@ -34,8 +34,8 @@ def paths(value: Any) -> Tensor:
 def list_files(cls: Any, pattern: Any, shuffle: bool, seed: Any) -> Any:
     """`Dataset.list_files`."""
     pattern = paths(pattern)
-    found = raw.MatchingFiles(pattern)
-    message = "No files matched pattern: " + tf.strings.reduce_join(pattern, separator=", ")
+    found, listed = raw.MatchingFiles(pattern), raw.Reshape(pattern, [-1])
+    message = "No files matched pattern: " + raw.ReduceJoin(listed, 0, separator=", ")
     with tf.control_dependencies([tf.debugging.Assert(raw.Size(found) > 0, [message])]):
         files = cls.from_tensor_slices(raw.Identity(found))
     return files.shuffle(UNKNOWN, seed) if shuffle else files
@@ -154,7 +154,7 @@ def as_ragged_rows(dataset: Any, splits_dtype: Any) -> Any:
         return tf.RaggedTensorSpec(spec.shape, spec.dtype, rank, splits_dtype)
 
     def packed(value: Any, spec: Any) -> Any:
-        if isinstance(value, Tensor) and getattr(spec, "ragged_rank", 0):
+        if isinstance(value, Tensor) and not isinstance(spec, TensorSpec) and spec.ragged_rank:
             options = {"ragged_rank": spec.ragged_rank, "row_splits_dtype": splits_dtype}
             value = tf.RaggedTensor.from_tensor(value, **options)
         return tuple(_structure.to_tensors(spec, value))

@@ -93,6 +93,20 @@ def _parsed_by_the_op(tf, names):
     return tf.data.experimental.from_variant(variant, spec)
 
 
+def _parsed_one_by_one(tf, D):
+    def example(n):
+        features = {
+            "n": {"int64_list": {"value": [n]}},
+            "m": {"float_list": {"value": [n] * (n % 3)}},
+        }
+        return tf.train.Example(features={"feature": features}).SerializeToString()
+
+    records = [example(n) if n != 30 else b"\xff" for n in range(70)]
+    features = _features(tf) | {"absent": tf.io.VarLenFeature(tf.string)}
+    dataset = tf.data.Dataset.from_tensor_slices(records)
+    return dataset.map(lambda x: tf.io.parse_single_example(x, features)).ignore_errors().batch(40)
+
+
 def _generated(tf, D):
     def rows(count):
         for n in range(count):
@@ -233,6 +247,7 @@ CASES = [
         "TakeDataset",
     ),
     pipeline("generator", _generated),
+    pipeline("variable-length", _parsed_one_by_one),
     pipeline(
         "generator-types",
         lambda tf, D: D.from_generator(lambda: [(1, [2])], (tf.int64, tf.float32)),

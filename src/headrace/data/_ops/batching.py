@@ -100,7 +100,8 @@ def _padded(column: Sequence[np.ndarray], shape: list[int], padding: np.ndarray)
     sizes = [found if wanted < 0 else wanted for wanted, found in zip(shape, largest, strict=True)]
     batch = np.full((len(column), *sizes), padding, column[0].dtype)
     for index, array in enumerate(column):
-        batch[(index, *map(slice, array.shape), ...)] = array
+        corner: Any = (index, *map(slice, array.shape), ...)
+        batch[corner] = array
     return batch
 
 

@@ -219,10 +219,10 @@ class Csv(Files):
         yield block
 
     def read(self, path: str) -> Items:
-        skipped = int(self._header)
+        skipped, blanks = int(self._header), b" \r".replace(self._delimiter, b"")
         for records in csv_records(path, self.compression, self._delimiter, self._quoted):
             if self._width != 1:  # With one column, a blank line is a missing value.
-                records = [record for record in records if record[1] not in (b"", b"\r")]
+                records = [record for record in records if record[1].strip(blanks)]
             records, skipped = records[skipped:], 0 if records else skipped
             if records:
                 yield from self._blocks(path, records)

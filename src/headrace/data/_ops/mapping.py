@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import math
 from typing import Any
 
 import numpy as np
@@ -13,9 +12,9 @@ from headrace._engine.core.attrs import Attr
 from headrace._engine.core.convert import constant_of
 from headrace._engine.core.function import FuncGraph, Function
 from headrace._engine.core.lookup import raw
-from headrace._engine.core.shape import TensorShape
 from headrace._engine.core.state import override, state
 from headrace._engine.core.tensor import TensorSpec
+from headrace.data._ops.parsing import parse_early
 from headrace.data._ops.source import (
     AUTOTUNE,
     FUNC,
@@ -34,52 +33,16 @@ from headrace.data._ops.source import (
     rows_of,
 )
 from headrace.data._ops.threads import Debug, map_in_order
+from headrace.data._ops.vectorizing import head_and_rest, on_blocks, rows_at_once
 
 CALLING = "input_dataset: variant, other_arguments: *Targuments"
 _MAP_ATTRS = NAMED | {"f": FUNC, "use_inter_op_parallelism": True, "preserve_cardinality": False}
+_FEWEST_ROWS = 4  # Smaller blocks do not pay for stacking and splitting.
 _FEW = 32  # A dataset with fewer elements does not pay for tracing a function of blocks.
-_BLOCK_ROWS, _BLOCK_VALUES = 128, 1 << 18
 
 
-def _trace_on_blocks(call: Call) -> Function:
-    from headrace._engine.transforms.vectorize.vectorizer import Vectorizer, varies
-
-    row, count = call.function, len(call.function.inputs) - len(call.captured)
-    ends = [*row.inputs[:count], *row.outputs]
-    if not count or any(t.dtype is dtypes.variant for t in ends) or any(map(varies, row.nodes)):
-        raise NotImplementedError
-    with override(state, graph=None, recorders=()):
-        graph = FuncGraph("vectorized")
-        with graph.as_default():
-            specs = [TensorSpec(TensorShape([None]) + t.shape, t.dtype) for t in row.inputs[:count]]
-            arguments = [graph.add_argument(spec) for spec in [*specs, *row.inputs[count:]]]
-            for new, old in zip(arguments[count:], row.inputs[count:], strict=True):
-                new.known = old.known
-            vectorizer = Vectorizer(raw.Shape(arguments[0])[0], may_loop=False)
-            inputs = [*map(vectorizer.stacked, arguments[:count])]
-            inputs += map(vectorizer.shared, arguments[count:])
-            return graph.finish([each.stacked for each in vectorizer.apply(row, inputs)])
-
-
-def _on_blocks(call: Call) -> Call | None:
-    """The function of many elements at once, if every op in it has a batching rule."""
-    known = vars(call.function)
-    if "on_blocks" not in known:
-        try:
-            known["on_blocks"] = _trace_on_blocks(call)
-        except (NotImplementedError, ValueError):
-            known["on_blocks"] = None
-    return known["on_blocks"] and Call(known["on_blocks"], call.captured)
-
-
-def _rows_at_once(function: Function) -> int:
-    """How many elements make a block whose largest tensor stays in the cache."""
-    tensors = [*function.inputs, *(t for node in function.nodes for t in node.outputs)]
-    batched = [t.shape.sizes for t in tensors if t.shape.sizes is None or None in t.shape.sizes]
-    if any(sizes is None or sizes.count(None) > 1 for sizes in batched):
-        return 1
-    largest = max((math.prod(filter(None, sizes or ())) for sizes in batched), default=1)
-    return max(1, min(_BLOCK_ROWS, _BLOCK_VALUES // largest))
+def _is_worth_tracing(source: Source) -> bool:
+    return not Debug.is_on and not 0 <= source.cardinality() < _FEW
 
 
 @dataset_op("MapDataset", CALLING, force_synchronous=False, **_MAP_ATTRS)
@@ -102,8 +65,17 @@ class Map(Stage):
         return map_in_order(step, items, self._width, at_once)
 
     def _vectorized(self) -> Call | None:
-        is_short = 0 <= self.source.cardinality() < _FEW
-        return None if is_short or Debug.is_on else _on_blocks(self._call)
+        return on_blocks(self._call) if _is_worth_tracing(self.source) else None
+
+    def _row_by_row(self) -> Items:
+        call, source = self._call, self.source
+        if source.is_pure and _is_worth_tracing(source) and on_blocks(call) is None:
+            source, call = parse_early(source, call)
+            parts = head_and_rest(call) if call is self._call else None
+            head = parts and on_blocks(Call(parts[0], call.captured))
+            if head and rows_at_once(head.function) >= _FEWEST_ROWS:
+                call, source = Call(parts[1], call.captured), Map(source, call.captured, f=parts[0])
+        return self._mapped(call, source.elements())
 
     def _mapped_blocks(self, call: Call, size: int) -> Items:
         def step(block: Any) -> Any:
@@ -117,9 +89,9 @@ class Map(Stage):
 
     def elements(self) -> Items:
         call = self._vectorized() if self.is_pure else None
-        size = 1 if call is None else _rows_at_once(call.function)
-        if call is None or size < 4:
-            return self._mapped(self._call, self.source.elements())
+        size = 1 if call is None else rows_at_once(call.function)
+        if call is None or size < _FEWEST_ROWS:
+            return self._row_by_row()
         return rows_of(self._mapped_blocks(call, size))
 
     def blocks(self, size: int) -> Items:
@@ -127,7 +99,7 @@ class Map(Stage):
         if call is None:
             return super().blocks(size)
         # Small batches are cut from larger blocks, which share the cost of a call.
-        larger = size * max(1, _rows_at_once(call.function) // size if self.is_pure else 1)
+        larger = size * max(1, rows_at_once(call.function) // size if self.is_pure else 1)
         blocks = self._mapped_blocks(call, larger)
         return blocks if larger == size else (p for block in blocks for p in pieces(block, size))
 
@@ -158,15 +130,14 @@ class Filter(Stage):
                 yield tuple([array[verdicts[0]] for array in block])
 
     def _vectorized(self) -> Call | None:
-        is_worth_it = self.is_pure and not 0 <= self.source.cardinality() < _FEW
-        test = _on_blocks(self._test) if is_worth_it and not Debug.is_on else None
-        return test if test and _rows_at_once(test.function) >= 4 else None
+        test = on_blocks(self._test) if self.is_pure and _is_worth_tracing(self.source) else None
+        return test if test and rows_at_once(test.function) >= _FEWEST_ROWS else None
 
     def elements(self) -> Items:
         test = self._vectorized()
         if test is None:
             return self._kept(self.source.elements())
-        return rows_of(self._kept_blocks(test, _rows_at_once(test.function)))
+        return rows_of(self._kept_blocks(test, rows_at_once(test.function)))
 
     def blocks(self, size: int) -> Items:
         test = self._vectorized()

@@ -178,7 +178,7 @@ def pieces(block: Any, size: int) -> Iterable[Any]:
 def _plain(arg: Arg, value: Any) -> Any:
     if arg.dtype is None:
         return value
-    convert: Callable[[Any], Any] = source_in if arg.dtype is dtypes.variant else np.ndarray.tolist
+    convert: Any = source_in if arg.dtype is dtypes.variant else np.ndarray.tolist
     return list(map(convert, value)) if arg.is_list else convert(value)
 
 
@@ -201,7 +201,7 @@ def define_maker(op_type: str, inputs: str, make: Any, /, **attrs: Any) -> None:
     # Datasets have state, such as a cache or the number of shuffles, so none is folded or shared.
     op = define_op(op_type, f"{inputs} -> handle: variant", Effect.READS, **attrs).no_gradient()
     op.shape(lambda *inputs: SCALAR)
-    names = Rule(make.__init__ if isinstance(make, type) else make).names
+    names = Rule(make.__init__ if isinstance(make, type) else make).names  # type: ignore[misc]
     plain = functools.partial(map, _plain, op.signature.inputs)
 
     @op.kernel

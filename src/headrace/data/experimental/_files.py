@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 import headrace as tf
+from headrace import io, lookup
 from headrace._engine.core import dtypes
 from headrace._engine.core.lookup import raw
 from headrace._engine.core.tensor import TensorSpec
@@ -38,7 +39,7 @@ def _rows(path: str, compression: str, delimiter: bytes, quoted: bool) -> Iterat
             fields = split_fields(text, delimiter, quoted)
         except ValueError as error:
             raise ValueError(f"{path}, line {number}: {error}") from None
-        if fields:
+        if len(fields) > 1 or text.strip():
             yield fields
 
 
@@ -70,6 +71,20 @@ def _column_numbers(selected: Any, names: list[str]) -> list[int]:
     return sorted(names.index(x) if isinstance(x, str) else x for x in selected)
 
 
+def _check_headers(files: list[str], headers: list[list[bytes]], delimiter: bytes) -> None:
+    for path, header in zip(files, headers, strict=True):
+        if not header:
+            raise ValueError(f"{path} is empty: it has no header.")
+        if header != headers[0]:
+            raise ValueError(f"{path} has the columns {header}, but {files[0]} has {headers[0]}.")
+    for other in {b";", b"\t"} - {delimiter}:
+        if len(headers[0]) == 1 and other in headers[0][0]:
+            raise ValueError(
+                f"{files[0]}, line 1 reads as the one column {headers[0][0]!r}. Pass "
+                f"field_delim={other.decode()!r}, or `column_names` if that is right."
+            )
+
+
 def _epochs(dataset: Any, count: Any, shuffle: bool, buffer_size: Any, seed: Any) -> Any:
     return (dataset.shuffle(buffer_size, seed) if shuffle else dataset).repeat(count)
 
@@ -88,7 +103,7 @@ def make_csv_dataset(
     Without `column_defaults`, the dtypes are inferred from the first rows.
     """
     patterns = file_pattern if isinstance(file_pattern, (list, tuple)) else [file_pattern]
-    files = [name for each in patterns for name in sorted(tf.io.gfile.glob(local_path(each)))]
+    files = [name for each in patterns for name in sorted(io.gfile.glob(local_path(each)))]
     if not files:
         raise ValueError(f"No files match `file_pattern` {file_pattern}.")
     form = compression_type or "", field_delim.encode(), use_quote_delim
@@ -96,8 +111,7 @@ def make_csv_dataset(
         if not header:
             raise ValueError("Pass `column_names`, or files with a header.")
         headers = [next(_rows(path, *form), []) for path in files]
-        if not headers[0] or any(each != headers[0] for each in headers):
-            raise ValueError(f"All of {files} must start with the same header.")
+        _check_headers(files, headers, form[1])
         try:
             column_names = [name.decode(encoding) for name in headers[0]]
         except UnicodeDecodeError:
@@ -145,7 +159,7 @@ def make_batched_features_dataset(
         raise ValueError(f"`label_key` {label_key!r} is not one of the features {[*features]}.")
 
     def parse(batch: Any) -> Any:
-        parsed = tf.io.parse_example(batch, features)
+        parsed = io.parse_example(batch, features)
         return parsed if label_key is None else (parsed, parsed.pop(label_key))
 
     width, reader = reader_num_threads or 1, reader or TFRecordDataset
@@ -206,8 +220,9 @@ class DatasetInitializer(TableInitializerBase):
 
 
 def table_from_dataset(
-    dataset: Any = None, num_oov_buckets: int = 0, vocab_size: Any = None, default_value: Any = None,
-    hasher_spec: Any = None, key_dtype: Any = dtypes.string, name: Name = None,
+    dataset: Any = None, num_oov_buckets: int = 0, vocab_size: Any = None,
+    default_value: Any = None, hasher_spec: Any = None, key_dtype: Any = dtypes.string,
+    name: Name = None,
 ) -> Any:  # fmt: skip
     """A lookup table of a dataset's keys and values."""
     if hasher_spec is not None and hasher_spec[0] != "fasthash":
@@ -218,10 +233,10 @@ def table_from_dataset(
         )
     initializer = DatasetInitializer(dataset)
     if num_oov_buckets:
-        return tf.lookup.StaticVocabularyTable(initializer, num_oov_buckets, name=name)
+        return lookup.StaticVocabularyTable(initializer, num_oov_buckets, name=name)
     if default_value is None:
         default_value = "" if initializer.value_dtype is dtypes.string else -1
-    return tf.lookup.StaticHashTable(initializer, default_value, name)
+    return lookup.StaticHashTable(initializer, default_value, name)
 
 
 def index_table_from_dataset(

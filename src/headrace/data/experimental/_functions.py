@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import headrace as tf
+from headrace import io
 from headrace._engine.core import dtypes, nest
 from headrace._engine.core.lookup import raw
 from headrace._engine.core.tensor import Tensor, TensorSpec
@@ -160,10 +161,10 @@ def parallel_interleave(
 def parse_example_dataset(
     features: Any, num_parallel_calls: Any = 1, deterministic: Any = None
 ) -> Transformation:
-    """`tf.io.parse_example` on each batch of serialized Examples."""
+    """`io.parse_example` on each batch of serialized Examples."""
     if features is None:
         raise ValueError("Argument `features` is required, but not specified.")
-    return lambda d: d.map(lambda batch: tf.io.parse_example(batch, features), num_parallel_calls)
+    return lambda d: d.map(lambda batch: io.parse_example(batch, features), num_parallel_calls)
 
 
 def pad_to_cardinality(cardinality: Any, mask_key: str = "valid") -> Transformation:
