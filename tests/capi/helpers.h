@@ -70,14 +70,17 @@ static inline TF_Output binary(TF_Graph* graph, const char* type, TF_Output a, T
   return finish(describe(graph, type, type, a, b));
 }
 
-static inline TF_Session* open_session(TF_Graph* graph) {
+static inline TF_Session* open_session_with(TF_Graph* graph, const char* config) {
   TF_SessionOptions* options = TF_NewSessionOptions();
   TF_Session* session;
   TF_EnableXLACompilation(options, 0);
+  OK(TF_SetConfig(options, config, strlen(config), s));
   OK(session = TF_NewSession(graph, options, s));
   TF_DeleteSessionOptions(options);
   return session;
 }
+
+static inline TF_Session* open_session(TF_Graph* graph) { return open_session_with(graph, ""); }
 
 static inline float run(TF_Session* session, TF_Output x, float value, TF_Output y, TF_Status* s) {
   TF_Tensor *input = scalar(value), *output = NULL;
@@ -88,7 +91,8 @@ static inline float run(TF_Session* session, TF_Output x, float value, TF_Output
 
 /* Runs a graph once, and deletes it. */
 static inline void check_graph(TF_Graph* graph, TF_Output x, float input, TF_Output y, float want) {
-  TF_Session* session = open_session(graph);
+  /* A ConfigProto with disable_meta_optimizer: TensorFlow's optimizer breaks the tested loop. */
+  TF_Session* session = open_session_with(graph, "\x52\x05\x52\x03\x98\x01\x01");
   TF_DeleteGraph(graph);
   CHECK(run(session, x, input, y, s) == want);
   OK(TF_CloseSession(session, s));

@@ -230,6 +230,20 @@ static void test_sessions(void) {
   TF_DeleteGraph(graph);
 }
 
+static void test_variables(void) {
+  TF_Graph* graph = TF_NewGraph();
+  TF_OperationDescription* desc = TF_NewOperation(graph, "VariableV2", "v");
+  TF_SetAttrType(desc, "dtype", TF_FLOAT);
+  TF_SetAttrShape(desc, "shape", NULL, 0);
+  TF_Output v = finish(desc), x = placeholder(graph, "x", TF_FLOAT);
+  TF_Output assign = binary(graph, "Assign", v, x), product = binary(graph, "Mul", v, x);
+  TF_Session* session = open_session(graph);
+  FAILS(run(session, x, 2, product, s), TF_FAILED_PRECONDITION);
+  CHECK(run(session, x, 4, assign, s) == 4 && run(session, x, 2, product, s) == 8);
+  TF_DeleteSession(session, s);
+  TF_DeleteGraph(graph);
+}
+
 static void test_gradients(void) {
   TF_Graph* graph = TF_NewGraph();
   TF_Output x = placeholder(graph, "x", TF_FLOAT), y = binary(graph, "Mul", x, x), slope, scaled;
@@ -325,6 +339,7 @@ int main(void) {
   test_attributes();
   test_import();
   test_sessions();
+  test_variables();
   test_gradients();
   test_functions();
   test_loops();
