@@ -66,3 +66,11 @@ def test_a_dry_run_sees_sizes_that_depend_on_data():
     graph_def = graph_of(lambda x: tf.where(x > 0, name="y"), [3])
     assert offload.dry_run(graph_def, inputs={"x:0": np.float32([1, 0, 2])})["y:0"].shape == [2, 1]
     assert offload.dry_run(graph_def, inputs={"x": tf.TensorSpec([3])})["y:0"].shape == [0, 1]
+
+
+def test_an_input_needs_identity_in_the_table():
+    graph_def = graph_of(lambda x: tf.nn.relu(x, name="y"))
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"x: Identity .* each input becomes"):
+        offload.transfer(
+            graph_def, offload.OpTable(["INPUT", "Relu"]), inputs={"x": IMAGES}, outputs=["y"]
+        )

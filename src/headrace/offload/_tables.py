@@ -130,7 +130,8 @@ def _problems(
     node: Operation, op_type: str, table: OpTable, shapes: dict[int, TensorShape]
 ) -> Iterator[str]:
     if op_type != "Const" and op_type not in table:
-        yield f"{op_type} is not in the op table"
+        note = ", and each input becomes one" * (op_type != node.type)
+        yield f"{op_type} is not in the op table{note}"
     for tensor in node.outputs:
         shape = shapes[id(tensor)]
         if not tensor.dtype.is_numeric and tensor.dtype is not dtypes.bool:
