@@ -205,7 +205,7 @@ def test_csv_errors_name_line_and_cause(tmp_path, text, message):
 
 def test_a_header_with_another_delimiter_is_refused(tmp_path):
     (tmp_path / "t.csv").write_bytes(b"n;name\n1;a\n")
-    with pytest.raises(ValueError, match="line 1 .* field_delim=';'"):
+    with pytest.raises(ValueError, match=r"line 1 .* field_delim=';'"):
         experimental.make_csv_dataset(tmp_path / "t.csv", 2)
 
 
