@@ -71,7 +71,7 @@ class Map(Stage):
         call, source = self._call, self.source
         if source.is_pure and _is_worth_tracing(source) and on_blocks(call) is None:
             source, call = parse_early(source, call)
-            parts = head_and_rest(call) if call is self._call else None
+            parts: Any = head_and_rest(call) if call is self._call else None
             head = parts and on_blocks(Call(parts[0], call.captured))
             if head and rows_at_once(head.function) >= _FEWEST_ROWS:
                 call, source = Call(parts[1], call.captured), Map(source, call.captured, f=parts[0])

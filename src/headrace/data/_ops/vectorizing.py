@@ -87,7 +87,7 @@ def head_and_rest(call: Call) -> tuple[Function, Function]:
         for node in row.nodes:
             if node.effect is Effect.WRITES:
                 break  # It may be an assertion that guards what comes after.
-            given = [values.get(id(tensor)) for tensor in node.inputs]
+            given: Any = [values.get(id(tensor)) for tensor in node.inputs]
             if node.effect or node.control_inputs or _has_variant(node.outputs) or None in given:
                 continue
             single = Function("node", row.graph, node.inputs, node.outputs)
