@@ -45,6 +45,7 @@ def _load_op_modules(op_type: str = "") -> Iterator[None]:
 op_modules = [
     f"{__name__}.formats.checkpoints.kernels",
     f"{__name__}.formats.message_ops",
+    f"{__name__}.formats.record_reader",
     "headrace.data._ops",
 ]
 _OFFLOAD_OPS = "headrace.offload._executors"  # Rare and heavy, so it is searched last.
