@@ -91,3 +91,11 @@ def test_importing_is_light_and_leaves_the_name_alone(run):
 def test_a_missing_script_is_reported(run):
     done = run("", target="absent.py")
     assert done.returncode == 2 and "cannot open 'absent.py'" in done.stderr
+
+
+def test_every_private_path_leads_somewhere():
+    from headrace import _alias
+    from headrace._alias.table import PRIVATE_PATHS
+
+    for row in PRIVATE_PATHS.values():
+        assert all(_alias._load(entry.rpartition("=")[2]) is not None for entry in row)

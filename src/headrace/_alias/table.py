@@ -18,6 +18,8 @@ PRIVATE_PATHS: dict[str, list[str]] = {
     ],
     "python.client.session": ["_engine.backends.session"],
     "python.compat.v2_compat": ["_api.behaviour"],
+    "python.data.experimental.ops.distribute": ["data._base"],
+    "python.data.ops.dataset_ops": ["data._base", f"{_V1}.data"],
     "python.distribute.ps_values": ["distribute._variables"],
     "python.distribute.tpu_values": ["distribute._variables"],
     "python.distribute.values": ["distribute._variables", "distribute._values"],

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -87,12 +88,10 @@ def _unpadded_lengths(x: Tensor, padding: Any, dtype: DType) -> Tensor:
 
 def from_tensor(x: Any, lengths: Any, padding: Any, ragged_rank: int, dtype: DType) -> Any:
     """`RaggedTensor.from_tensor`."""
-    if lengths is not None and padding is not None:
-        raise ValueError("Specify argument `lengths` or `padding`, but not both.")
-    if not isinstance(ragged_rank, int):
-        raise TypeError(f"ragged_rank must be an int, got {ragged_rank!r}.")
-    if ragged_rank <= 0:
-        raise ValueError(f"ragged_rank must be greater than 0, got {ragged_rank}.")
+    if operator.index(ragged_rank) < 1:
+        raise ValueError(f"A result needs at least one ragged axis; ragged_rank is {ragged_rank}.")
+    if not (lengths is None or padding is None):
+        raise ValueError("Rows end either at their `lengths` or at `padding`. Pass only one.")
     x = convert_to_tensor(x, name="tensor")
     x.shape.with_rank_at_least(ragged_rank + 1)
     if isinstance(lengths, (list, tuple)) and lengths and as_index(lengths[0], dtype).shape.rank:

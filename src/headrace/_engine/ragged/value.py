@@ -14,11 +14,10 @@ class RaggedTensorValue:
     """A RaggedTensor as a Session takes and returns it."""
 
     def __init__(self, values: Any, row_splits: Any) -> None:
-        is_array = isinstance(row_splits, np.ndarray)
-        if not (is_array and row_splits.dtype in (np.int32, np.int64) and row_splits.ndim == 1):
-            raise TypeError("row_splits must be a 1D int32 or int64 numpy array.")
-        if not isinstance(values, (np.ndarray, np.generic, RaggedTensorValue)):
-            raise TypeError("values must be a numpy array or a RaggedTensorValue.")
+        if not isinstance(values, (RaggedTensorValue, np.ndarray, np.generic)):
+            raise TypeError(f"The values are a {type(values).__name__}. Wrap them in np.array.")
+        if getattr(row_splits, "dtype", None) not in ("int32", "int64") or row_splits.ndim != 1:
+            raise TypeError(f"Rows are split by a NumPy vector of indices, not by {row_splits!r}.")
         self.values: Any = values
         self.row_splits = row_splits
         self.flat_values: Any = getattr(values, "flat_values", values)
