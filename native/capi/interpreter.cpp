@@ -81,6 +81,8 @@ std::string initialize(const std::string& executable) {
   py.PyPreConfig_InitPythonConfig(&early);
   early.configure_locale = early.use_environment = 0;
   early.utf8_mode = 1;
+  // LeakSanitizer does not search Python's arenas, and would report all that they point to.
+  if (dlsym(RTLD_DEFAULT, "__lsan_do_leak_check")) early.allocator = PYMEM_ALLOCATOR_MALLOC;
   PyStatus status = py.Py_PreInitialize(&early);
   if (!py.PyStatus_Exception(status)) {
     PyConfig config;

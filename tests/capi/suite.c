@@ -1,4 +1,5 @@
-/* Tests of each group of the C API. The same source passes against TensorFlow's library. */
+/* Tests of each group of the C API. The same source passes against TensorFlow's library,
+ * without HEADRACE_DIFFERENCES. */
 #include <pthread.h>
 
 #include "helpers.h"
@@ -289,6 +290,106 @@ static void test_loops(void) {
   loop.name = "doubling";
   OK(TF_FinishWhile(&loop, s, last));
   check_graph(graph, x, 3, last[0], 192);
+
+  graph = TF_NewGraph();
+  x = placeholder(graph, "x", TF_FLOAT);
+  TF_WhileParams bad = TF_NewWhile(graph, &x, 1, s);
+  bad.cond_output = bad.cond_inputs[0];
+  bad.body_outputs[0] = bad.body_inputs[0];
+  bad.name = "float_condition";
+  FAILS(TF_FinishWhile(&bad, s, last), TF_INVALID_ARGUMENT);
+  TF_DeleteGraph(graph);
+}
+
+static void test_loop_gradients(void) {
+  TF_Graph* graph = TF_NewGraph();
+  TF_Output x = placeholder(graph, "x", TF_FLOAT), last, slope;
+  TF_WhileParams loop = TF_NewWhile(graph, &x, 1, s);
+  TF_Output limit = constant(loop.cond_graph, "limit", 100);
+  loop.cond_output = binary(loop.cond_graph, "Less", loop.cond_inputs[0], limit);
+  /* TensorFlow keeps no values of past iterations, and the gradient of AddN needs none. */
+  TF_Output terms[] = {loop.body_inputs[0], loop.body_inputs[0]};
+  TF_OperationDescription* desc = TF_NewOperation(loop.body_graph, "AddN", "twice");
+  TF_AddInputList(desc, terms, 2);
+  loop.body_outputs[0] = finish(desc);
+  loop.name = "doubling";
+  OK(TF_FinishWhile(&loop, s, &last));
+  OK(TF_AddGradients(graph, &last, 1, &x, 1, NULL, s, &slope));
+  check_graph(graph, x, 3, slope, 64);
+}
+
+/* A function that applies one op to its first and its last input. */
+static TF_Function* function_of(const char* name, const char* type, int count) {
+  TF_Graph* body = TF_NewGraph();
+  TF_Output inputs[2];
+  for (int i = 0; i < count; ++i) inputs[i] = placeholder(body, i ? "b" : "a", TF_FLOAT);
+  TF_Output y = binary(body, type, inputs[0], inputs[count - 1]);
+  TF_Function* made;
+  OK(made = TF_GraphToFunction(body, name, 0, -1, NULL, count, inputs, 1, &y, NULL, NULL, "", s));
+  TF_DeleteGraph(body);
+  return made;
+}
+
+/* At 5, with 3 from upstream. The given gradient, x - upstream, is not the derivative. */
+static void test_function_gradients(int given, float want) {
+  TF_Graph* graph = TF_NewGraph();
+  TF_Function* square = function_of("Squared", "Mul", 1);
+  TF_Function *slope = function_of("Slope", "Sub", 2), *other = function_of("Other", "Add", 2);
+  OK(TF_GraphCopyFunction(graph, square, given ? slope : NULL, s));
+  if (given) FAILS(TF_GraphCopyFunction(graph, square, other, s), TF_INVALID_ARGUMENT);
+  TF_DeleteFunction(square);
+  TF_DeleteFunction(slope);
+  TF_DeleteFunction(other);
+  TF_Output inputs[] = {placeholder(graph, "x", TF_FLOAT), constant(graph, "upstream", 3)};
+  TF_DataType type = TF_FLOAT;
+  TF_OperationDescription* desc = TF_NewOperation(graph, "SymbolicGradient", "gradient");
+  TF_AddInputList(desc, inputs, 2);
+  TF_SetAttrTypeList(desc, "Tout", &type, 1);
+  TF_SetAttrFuncName(desc, "f", "Squared", 7);
+  check_graph(graph, inputs[0], 5, finish(desc), want);
+}
+
+static void test_options(void) {
+  TF_Graph* graph = TF_NewGraph();
+  TF_Output x = placeholder(graph, "x", TF_FLOAT);
+  /* A ConfigProto whose device_count asks for two CPUs. */
+  TF_Session* session = open_session_with(graph, "\n\7\n\3CPU\x10\2");
+  TF_DeviceList* devices = TF_SessionListDevices(session, s);
+  SAME(TF_DeviceListName(devices, 1, s), "/job:localhost/replica:0/task:0/device:CPU:1");
+  TF_DeleteDeviceList(devices);
+
+  /* Callers delete the outputs whatever the status, so a failed run must clear them. */
+  TF_Tensor *stale = scalar(0), *output = stale;
+  FAILS(TF_SessionRun(session, NULL, NULL, NULL, 0, &x, &output, 1, NULL, 0, NULL, s),
+        TF_INVALID_ARGUMENT);
+  CHECK(!output);
+  TF_DeleteTensor(stale);
+
+#ifdef HEADRACE_DIFFERENCES
+  TF_Tensor* hollow = TF_NewTensor(TF_FLOAT, NULL, 0, NULL, sizeof(float), NULL, NULL);
+  FAILS(TF_SessionRun(session, NULL, &x, &hollow, 1, &x, &output, 1, NULL, 0, NULL, s),
+        TF_INVALID_ARGUMENT);
+  TF_DeleteTensor(hollow);
+  const char* tag = "serve";
+  TF_Buffer* timeout = TF_NewBufferFromString("\x10\x64", 2);
+  TF_SessionOptions* options = TF_NewSessionOptions();
+  TF_Graph* empty = TF_NewGraph();
+  FAILS(TF_SessionRun(session, timeout, NULL, NULL, 0, &x, &output, 1, NULL, 0, NULL, s),
+        TF_UNIMPLEMENTED);
+  FAILS(TF_LoadSessionFromSavedModel(options, timeout, "absent", &tag, 1, empty, NULL, s),
+        TF_UNIMPLEMENTED);
+  OK(TF_SetConfig(options, "\x58\x64", 2, s)); /* operation_timeout_in_ms */
+  FAILS(TF_NewSession(graph, options, s), TF_UNIMPLEMENTED);
+  TFE_ContextOptions* eager = TFE_NewContextOptions();
+  OK(TFE_ContextOptionsSetConfig(eager, "\x58\x64", 2, s));
+  FAILS(TFE_NewContext(eager, s), TF_UNIMPLEMENTED);
+  TFE_DeleteContextOptions(eager);
+  TF_DeleteGraph(empty);
+  TF_DeleteSessionOptions(options);
+  TF_DeleteBuffer(timeout);
+#endif
+  TF_DeleteSession(session, s);
+  TF_DeleteGraph(graph);
 }
 
 static void test_eager(void) {
@@ -299,6 +400,10 @@ static void test_eager(void) {
   int count = 1;
   TF_DeleteTensor(three);
   FAILS(TFE_NewOp(context, "Unheard", s), TF_NOT_FOUND);
+  FAILS(TFE_TensorHandleNumDims(NULL, s), TF_INVALID_ARGUMENT);
+  FAILS(TFE_TensorHandleResolve(NULL, s), TF_INVALID_ARGUMENT);
+  FAILS(TFE_TensorHandleDeviceName(NULL, s), TF_INVALID_ARGUMENT);
+  FAILS(TFE_TensorHandleCopySharingTensor(NULL, s), TF_INVALID_ARGUMENT);
   TFE_Op* op = TFE_NewOp(context, "Pack", s);
   OK(TFE_OpAddInputList(op, pair, 2, s));
   TFE_OpSetAttrInt(op, "axis", 0);
@@ -343,6 +448,10 @@ int main(void) {
   test_gradients();
   test_functions();
   test_loops();
+  test_loop_gradients();
+  test_function_gradients(0, 30);
+  test_function_gradients(1, 2);
+  test_options();
   test_eager();
   TF_DeleteStatus(s);
   printf("%d failures\n", failures);

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import headrace as tf
 from headrace import _capi
@@ -21,15 +22,22 @@ def output_of(*command, **options):
     return done.stdout
 
 
-def built(source, folder):
+def built(source, folder, *extra):
     flags = output_of(sys.executable, "-m", "headrace", "c-config", "--cflags", "--libs")
-    strict = ["-std=c11", "-Wall", "-Wextra", "-Werror", "-pthread"]
-    output_of("cc", *strict, ROOT / source, *shlex.split(flags), "-o", folder / "program")
+    strict = ["-std=c11", "-Wall", "-Wextra", "-Werror", "-pthread", "-DHEADRACE_DIFFERENCES"]
+    output_of("cc", *strict, *extra, ROOT / source, *shlex.split(flags), "-o", folder / "program")
     return folder / "program"
 
 
 def test_the_c_suite_passes_with_an_empty_environment(tmp_path):
     assert output_of(built("tests/capi/suite.c", tmp_path), env={}, cwd=tmp_path) == "0 failures\n"
+
+
+def test_address_sanitizer_finds_no_leak_or_bad_free(tmp_path):
+    if not Path(output_of("cc", "-print-file-name=libasan.so").strip()).is_absolute():
+        pytest.skip("The compiler has no AddressSanitizer library.")
+    program = built("tests/capi/suite.c", tmp_path, "-fsanitize=address")
+    assert output_of(program, env={}, cwd=tmp_path) == "0 failures\n"
 
 
 def test_the_example_serves_a_saved_model(tmp_path):

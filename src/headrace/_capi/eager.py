@@ -9,6 +9,7 @@ from headrace._capi import building, sessions
 from headrace._capi.building import Description
 from headrace._capi.graphs import op_named
 from headrace._capi.values import CTensor, Out, from_array, to_array
+from headrace._engine.backends.session import _refuse_timeout
 from headrace._engine.core import dispatch
 from headrace._engine.core.devices import DeviceSpec
 from headrace._engine.core.resources import ResourceStore
@@ -38,6 +39,7 @@ def TFE_ContextOptionsSetAsync(options: sessions.Options, enable: int) -> None:
 
 
 def TFE_NewContext(options: sessions.Options) -> ResourceStore:
+    _refuse_timeout(getattr(options.config, "operation_timeout_in_ms", 0))
     return ResourceStore()
 
 
@@ -49,8 +51,14 @@ def TFE_NewTensorHandle(tensor: CTensor) -> EagerTensor:
     return EagerTensor(*to_array(tensor))
 
 
+def _valid(handle: EagerTensor | None) -> EagerTensor:
+    if handle is None:
+        raise ValueError("The tensor handle is NULL.")
+    return handle
+
+
 def TFE_TensorHandleResolve(handle: EagerTensor) -> CTensor:
-    return from_array(handle._value, handle.dtype)
+    return from_array(_valid(handle)._value, handle.dtype)
 
 
 def TFE_TensorHandleDataType(handle: EagerTensor) -> int:
@@ -58,20 +66,21 @@ def TFE_TensorHandleDataType(handle: EagerTensor) -> int:
 
 
 def TFE_TensorHandleNumDims(handle: EagerTensor) -> int:
-    return handle._value.ndim
+    return _valid(handle)._value.ndim
 
 
 def TFE_TensorHandleNumElements(handle: EagerTensor) -> int:
-    return handle._value.size
+    return _valid(handle)._value.size
 
 
 def TFE_TensorHandleDim(handle: EagerTensor, index: int) -> int:
-    if not 0 <= index < handle._value.ndim:
+    if not 0 <= index < _valid(handle)._value.ndim:
         raise ValueError(f"A tensor of shape {handle.shape} has no dimension {index}.")
     return handle._value.shape[index]
 
 
 def TFE_TensorHandleDeviceName(handle: EagerTensor) -> str:
+    _valid(handle)
     return sessions.HOST_NAME
 
 
@@ -79,13 +88,13 @@ TFE_TensorHandleBackingDeviceName = TFE_TensorHandleDeviceName
 
 
 def TFE_TensorHandleCopySharingTensor(handle: EagerTensor) -> EagerTensor:
-    return handle
+    return _valid(handle)
 
 
 def TFE_TensorHandleCopyToDevice(handle: EagerTensor, context: Any, device: str) -> EagerTensor:
     if DeviceSpec.from_string(device).device_type not in (None, "CPU"):
         raise ValueError(f"There is no device {device!r}, only {sessions.HOST_NAME}.")
-    return handle
+    return _valid(handle)
 
 
 def TFE_NewOp(context: ResourceStore, op_type: str) -> Description:

@@ -10,6 +10,7 @@ from typing import Any
 
 from headrace._capi.graphs import CGraph
 from headrace._capi.values import COutput, Out, Port, output_array, port_of, tensors_at
+from headrace._engine.core import dtypes
 from headrace._engine.core.convert import convert_to_tensor
 from headrace._engine.core.function import Function
 from headrace._engine.core.lookup import find_op, raw
@@ -179,6 +180,8 @@ def TF_FinishWhile(address: int, out: Out) -> None:
     if not params.name:
         raise ValueError("The `name` field of TF_WhileParams is not set.")
     test, step = cond.function([params.cond_output]), body.function(results)
+    if (dtype := test.outputs[0].dtype) is not dtypes.bool:
+        raise ValueError(f"The condition of a loop must be a bool, not {dtype.name}.")
     with graph._lock, graph.as_default():
         final = while_loop(
             lambda *values: replay(test, values)[0],

@@ -10,7 +10,7 @@ from typing import Any
 
 from headrace._capi.graphs import CGraph
 from headrace._capi.values import CTensor, Out, Port, from_array, tensors_at, to_array
-from headrace._engine.backends.session import Session
+from headrace._engine.backends.session import Session, _refuse_timeout
 from headrace._engine.core import errors
 from headrace._engine.core.devices import HOST
 from headrace._engine.core.file_access import note_passed
@@ -46,6 +46,11 @@ def TF_SetConfig(options: Options, data: bytes) -> None:
 
 def TF_EnableXLACompilation(options: Options, enable: int) -> None:
     """A hint: every run is compiled."""
+
+
+def _check_run_options(data: bytes) -> None:
+    if data:
+        _refuse_timeout(protos.RunOptions.FromString(data).timeout_in_ms)
 
 
 class _Run:
@@ -126,7 +131,7 @@ def TF_LoadSessionFromSavedModel(
 
     if graph.nodes:
         raise ValueError("A SavedModel must be loaded into an empty graph.")
-    protos.RunOptions.FromString(run_options)
+    _check_run_options(run_options)
     if not directory.contains_saved_model(folder):
         raise errors.NotFoundError.of(f"There is no SavedModel in {folder!r}.")
     session = CSession(graph, options)
@@ -151,8 +156,7 @@ def TF_SessionRun(
     targets: tuple[Operation, ...],
     metadata: Out,
 ) -> None:
-    if run_options:
-        protos.RunOptions.FromString(run_options)
+    _check_run_options(run_options)
     session.execute(session.prepared(feeds, fetches, targets), values, out)
 
 
@@ -211,7 +215,8 @@ def TF_DeletePRunHandle(handle: str) -> None:
 def TF_SessionListDevices(owner: Any) -> list[tuple[str, str, int, int]]:
     """Each device's name, type, memory and incarnation."""
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    return [(HOST_NAME, "CPU", memory, os.getpid())]
+    names = [d.name for d in owner.list_devices()] if isinstance(owner, Session) else [HOST_NAME]
+    return [(name, "CPU", memory, os.getpid()) for name in names]
 
 
 def _device_field(field: int) -> Any:

@@ -60,6 +60,8 @@ def to_array(tensor: CTensor | None) -> tuple[np.ndarray, DType]:
     number, shape, content = tensor
     dtype = dtypes.as_dtype(number)
     _check_plain(dtype)
+    if content is None:
+        raise ValueError(f"The data of a tensor of shape {list(shape)} is NULL.")
     if dtype is dtypes.string:
         return np.array(content, object).reshape(shape), dtype
     return np.ndarray(shape, dtype.numpy, content), dtype
