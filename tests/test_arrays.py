@@ -92,3 +92,8 @@ def test_channels_first_blocks_agree_with_channels_last(name):
     move, images = getattr(tf.compat.v1, name), np.arange(64).reshape(1, 2, 4, 8)
     moved = move(images.transpose(0, 3, 1, 2), 2, data_format="NCHW")
     np.testing.assert_array_equal(tf.transpose(moved, [0, 2, 3, 1]), move(images, 2), strict=True)
+
+
+def test_a_failed_reshape_names_the_shape_that_was_asked_for():
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"to \(-1, 2\)"):
+        tf.reshape(tf.zeros([3, 3]), [-1, 2])

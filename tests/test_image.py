@@ -43,3 +43,17 @@ def test_noise_stays_in_the_range_of_the_image():
     for noise in ("uniform", "gaussian"):
         glimpse = tf.image.extract_glimpse(images, [9, 9], [[1.0, 1.0]], noise=noise).numpy()
         assert 3 <= glimpse.min() < glimpse[0, 6:].max() <= 4
+
+
+@pytest.mark.parametrize(
+    "measure",
+    [
+        lambda x: tf.image.total_variation(x),
+        lambda x: tf.image.sobel_edges(x),
+        lambda x: tf.abs(x - x[:, ::-1]),
+        lambda x: tf.math.squared_difference(x, x[:, ::-1]),
+    ],
+)
+def test_differences_of_bytes_are_refused_because_they_wrap(measure):
+    with pytest.raises(tf.errors.InvalidArgumentError, match="uint8"):
+        measure(tf.constant(PIXELS[None]))

@@ -44,7 +44,11 @@ def image_gradients(image: Any) -> tuple[Tensor, Tensor]:
 
 def sobel_edges(image: Any) -> Tensor:
     """The vertical and horizontal Sobel response of a batch, along a new last axis."""
-    x = tf.pad(_as_batch(image), [[0, 0], [1, 1], [1, 1], [0, 0]], "REFLECT")
+    batch = _as_batch(image)
+    if not batch.dtype.is_floating:
+        message = f"sobel_edges needs a float image, got {batch.dtype.name}. Use tf.cast."
+        raise tf.errors.InvalidArgumentError(None, None, message)
+    x = tf.pad(batch, [[0, 0], [1, 1], [1, 1], [0, 0]], "REFLECT")
     down, across = x[:, 2:] - x[:, :-2], x[:, :, 2:] - x[:, :, :-2]
     down = down[:, :, :-2] + 2 * down[:, :, 1:-1] + down[:, :, 2:]
     return tf.stack([down, across[:, :-2] + 2 * across[:, 1:-1] + across[:, 2:]], -1)

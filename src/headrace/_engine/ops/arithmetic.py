@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from headrace._engine.core.attrs import Attr
-from headrace._engine.core.dtypes import INEXACT, NUMBERS, REALS, SIGNED, string
+from headrace._engine.core.dtypes import INDICES, INEXACT, NUMBERS, REALS, SIGNED, string
 from headrace._engine.core.lookup import raw
 from headrace._engine.core.op_call import OpCall
 from headrace._engine.core.registry import OpDef, define_op
@@ -176,7 +176,7 @@ def _squared_difference_kernel(x: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 
 squared_difference = define_elementwise(
-    "SquaredDifference", BINARY, _squared_difference_kernel, T=NUMBERS
+    "SquaredDifference", BINARY, _squared_difference_kernel, T=INEXACT | INDICES
 )
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from headrace._engine.core import dtypes
 from headrace._engine.core.attrs import Attr
-from headrace._engine.core.dtypes import FLOATS, INEXACT, NUMBERS, REALS
+from headrace._engine.core.dtypes import FLOATS, INEXACT, NUMBERS, SIGNED
 from headrace._engine.core.lookup import raw
 from headrace._engine.core.op_call import OpCall
 from headrace._engine.core.registry import OpDef
@@ -94,7 +94,8 @@ for _name in ("Reciprocal", "Inv"):
     _define_with_gradient_op(_name, lambda x: 1 / x, lambda y, dy: -dy * y * y, lambda y: -2 * y)
 
 define_function("Square", np.square, lambda g, x, y: g * (x * 2), NUMBERS)
-define_function("Abs", np.abs, lambda g, x, y: g * raw.Sign(x), REALS)
+# Not for unsigned types, where `abs(a - b)` would hide that the difference has wrapped around.
+define_function("Abs", np.abs, lambda g, x, y: g * raw.Sign(x), FLOATS | SIGNED)
 define_function("Sign", np.sign, lambda g, x, y: zeros_like(x), NUMBERS)
 define_function("Exp", np.exp, lambda g, x, y: g * y)
 define_function("Expm1", np.expm1, lambda g, x, y: g * raw.Exp(x))

@@ -47,13 +47,14 @@ def filled_sizes(old: tuple[int, ...], sizes: list[int]) -> list[int]:
     count, rest = math.prod(old), math.prod(size for size in sizes if size != -1)
     if sizes.count(-1) > 1 or min(sizes, default=0) < -1:
         raise ValueError(f"the shape {sizes} may have only one -1, and no other negative size.")
+    asked = tuple(sizes)
     if -1 in sizes:
         # With a zero on both sides, the other sizes decide.
         missing = math.prod(filter(None, old if not rest else [count])) * bool(count or not rest)
         divisor = math.prod(size for size in sizes if size > 0)
         sizes = [missing // divisor if size == -1 else size for size in sizes]
     if math.prod(sizes) != count:
-        raise ValueError(f"cannot reshape {old}, which has {count} values, to {tuple(sizes)}.")
+        raise ValueError(f"cannot reshape {old}, which has {count} values, to {asked}.")
     return sizes
 
 
