@@ -163,3 +163,10 @@ def test_a_manager_retries_a_step_whose_save_failed(tmp_path):
         manager.save()
     folder.unlink()
     assert stored_value(manager.save()) == 5
+
+
+def test_a_prefix_may_be_a_tensor(tmp_path):
+    checkpoint = tf.train.Checkpoint(v=tf.Variable([1.0]))
+    path = checkpoint.save(tf.constant(str(tmp_path / "c")))
+    assert path == str(tmp_path / "c-1")
+    checkpoint.restore(tf.constant(path)).assert_consumed()

@@ -15,6 +15,7 @@ from headrace._engine.core.lookup import raw
 from headrace._engine.core.resource_variable import ResourceVariable
 from headrace._engine.core.scopes import init_scope, name_scope
 from headrace._engine.core.state import executing_eagerly, inside_function
+from headrace._engine.core.tensor import EagerTensor, SymbolicTensor
 from headrace._engine.core.trackable import Trackable
 from headrace._engine.formats.checkpoints.directory import update_checkpoint_state
 from headrace._engine.formats.checkpoints.object_graph import Restoration, has_state, saved_tensors
@@ -42,6 +43,10 @@ class CheckpointOptions:
     def __post_init__(self) -> None:
         if self.experimental_skip_slot_variables:
             raise NotImplementedError("experimental_skip_slot_variables is not supported.")
+
+
+def _text(path: Any) -> str:
+    return os.fsdecode(path.numpy() if isinstance(path, EagerTensor) else path)
 
 
 def _run(nodes: Any, session: Any) -> Any:
@@ -173,11 +178,7 @@ class Checkpoint(AutoTrackable):
         self, file_prefix: Any, options: CheckpointOptions | None = None, *, session: Any = None
     ) -> Any:
         """Write a checkpoint at exactly this prefix, and return the prefix."""
-        prefix = (
-            os.fsdecode(file_prefix)
-            if isinstance(file_prefix, (os.PathLike, bytes))
-            else file_prefix
-        )
+        prefix = file_prefix if isinstance(file_prefix, SymbolicTensor) else _text(file_prefix)
         tensors = saved_tensors(ObjectGraph(self))
         node = raw.SaveV2(prefix, list(tensors), [""] * len(tensors), list(tensors.values()))
         if node is not None and not inside_function():
@@ -202,7 +203,7 @@ class Checkpoint(AutoTrackable):
         """Write the next numbered checkpoint, list it as the latest, and return its prefix."""
         if hasattr(options, "run"):  # TensorFlow 1 passes the Session second.
             options, session = None, options
-        prefix = f"{os.fsdecode(file_prefix)}-{self._count_save(session)}"
+        prefix = f"{_text(file_prefix)}-{self._count_save(session)}"
         self.write(prefix, options, session=session)
         update_checkpoint_state(os.path.dirname(prefix), prefix, relative=True)
         return prefix
@@ -211,7 +212,7 @@ class Checkpoint(AutoTrackable):
         """Restore from a prefix or a SavedModel's folder. None restores nothing."""
         if save_path is None:
             return RestoreStatus(None, self)
-        prefix = os.fsdecode(save_path)
+        prefix = _text(save_path)
         in_saved_model = variables_prefix(current_folder(prefix))
         restoration = Restoration(
             in_saved_model if os.path.exists(f"{in_saved_model}.index") else prefix
