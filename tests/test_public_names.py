@@ -12,7 +12,8 @@ import headrace as tf
 from headrace._lazy import public_names
 from tests.op_table.case import Program, families
 
-SPACES = "math nn linalg random signal sparse ragged bitwise debugging nest"
+SPACES = "math nn linalg random image signal strings io sparse ragged lookup nest debugging bitwise"
+SHORT_NAMES = {"tf": [], "gfile": ["io", "gfile"]}
 
 
 class Watched:
@@ -29,8 +30,10 @@ class Watched:
 
 def dotted_names(path):
     for node in ast.walk(ast.parse(path.read_text())):
-        if isinstance(node, ast.Attribute) and (name := ast.unparse(node)).startswith("tf."):
-            yield name.split(".")[1:]
+        if isinstance(node, ast.Attribute):
+            first, *rest = ast.unparse(node).split(".")
+            if first in SHORT_NAMES:
+                yield SHORT_NAMES[first] + rest
 
 
 @pytest.fixture(scope="module")

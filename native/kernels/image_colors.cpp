@@ -82,7 +82,7 @@ HEADRACE_KERNEL(adjust_saturation) {
   const float factor = *static_cast<const float*>(buffers[1]);
   change_pixels(params[0], buffers[0], buffers[2], [factor](Floats* rgb, Floats low, Floats high) {
     const Floats spread = high - low, wanted = unit(spread / high * factor) * high;
-    const Floats stretch = (spread > 0) & (high > 0) ? wanted / spread : Floats{};
+    const Floats stretch = ((spread > 0) & (high > 0)) ? wanted / spread : Floats{};
     for (int c = 0; c < 3; ++c) rgb[c] = high - (high - rgb[c]) * stretch;
   });
   return 0;
