@@ -11,7 +11,7 @@ from headrace._engine.core.graph import Graph
 from headrace._engine.core.origin import as_op_error
 from headrace._engine.formats import protos
 
-_LFS_POINTER = b"version https://git-lfs"
+LFS_POINTER = b"version https://git-lfs"
 
 
 def _as_text(data: bytes) -> str | None:
@@ -34,7 +34,7 @@ def parse_message(cls: Any, data: bytes, source: object) -> Any:
 
     if not data.strip():
         raise refusal("the file is empty.")
-    if data.startswith(_LFS_POINTER):
+    if data.startswith(LFS_POINTER):
         raise refusal("it is a Git LFS pointer, not the file itself. Run `git lfs pull`.")
     text, cause = _as_text(data), None
     if text is not None:

@@ -13,6 +13,7 @@ from headrace._engine.core.file_access import ModelSource
 from headrace._engine.core.origin import as_op_error
 from headrace._engine.formats import protos
 from headrace._engine.formats.checkpoints.reader import checkpoint_exists
+from headrace._engine.formats.checkpoints.table import MAGIC
 from headrace._engine.formats.graph_editing import node_name
 from headrace._engine.formats.message_files import parse_message, read_message
 from headrace._engine.formats.saved_model import directory
@@ -73,8 +74,8 @@ def _in_file(path: str) -> ModelFile:
 def _is_table(path: str) -> bool:
     """Whether a file ends as the index of a checkpoint does."""
     with open(path, "rb") as file:
-        file.seek(max(os.path.getsize(path) - 8, 0))
-        return file.read() == (0xDB4775248B80FB57).to_bytes(8, "little")
+        file.seek(max(os.path.getsize(path) - len(MAGIC), 0))
+        return file.read() == MAGIC
 
 
 def open_model(path: Any) -> ModelFile:

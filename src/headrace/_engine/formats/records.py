@@ -15,6 +15,7 @@ from google_crc32c import value as crc32c
 
 from headrace._engine.core import errors
 from headrace._engine.core.origin import as_op_error
+from headrace._engine.formats.message_files import LFS_POINTER
 from headrace._engine.ops._paths import local_path
 
 _CHUNK = 1 << 18
@@ -78,7 +79,7 @@ def _damage(path: Any, offset: int, part: str, start: bytes) -> errors.OpError:
     if offset == 0 and part == "length":
         kind = "GZIP" if start[:2] == b"\x1f\x8b" else "ZLIB" if start[:1] == b"\x78" else ""
         hint = f" Pass compression_type={kind!r}." if kind else " Is it a TFRecord file?"
-        if start.startswith(b"version https://git-lfs"):
+        if start.startswith(LFS_POINTER):
             hint = " The file is a Git LFS pointer. Run `git lfs pull`."
     return errors.DataLossError.of(
         f"Corrupted record at offset {offset} of {local_path(path)}: the checksum of its {part} "

@@ -8,21 +8,12 @@ import headrace as tf
 from headrace._engine.core.errors import OpError
 from headrace._engine.core.lookup import raw
 from headrace.compat import v1
-from headrace.compat.v1._graphs import NoGradient as no_gradient
 from headrace.version import GIT_VERSION
 
 __all__ = [
-    "GIT_VERSION", "AggregationMethod", "OpError", "count_up_to", "extract_image_patches",
-    "fixed_size_partitioner", "no_gradient", "random_crop", "tuple", "variable_op_scope",
+    "GIT_VERSION", "OpError", "count_up_to", "extract_image_patches",
+    "fixed_size_partitioner", "random_crop", "tuple", "variable_op_scope",
 ]  # fmt: skip
-
-
-class AggregationMethod:
-    """Hints for how `tf.gradients` adds up the gradients of a tensor."""
-
-    ADD_N = DEFAULT = 0
-    EXPERIMENTAL_TREE = 1
-    EXPERIMENTAL_ACCUMULATE_N = 2
 
 
 def count_up_to(ref: Any, limit: int, name: str | None = None) -> Any:
@@ -55,13 +46,7 @@ def random_crop(value: Any, size: Any, seed: Any = None, name: str | None = None
 
 def tuple(tensors: Any, name: str | None = None, control_inputs: Any = None) -> list[Any]:
     """The same tensors, none of which is ready before all of them and `control_inputs` are."""
-    with v1.name_scope(name, "tuple"):
-        gate = tf.group([x for x in tensors if x is not None], list(control_inputs or ()))
-        with tf.control_dependencies([gate]):
-            return [
-                x if x is None else tf.no_op() if isinstance(x, tf.Operation) else tf.identity(x)
-                for x in tensors
-            ]
+    return tf.tuple(tensors, control_inputs, name)
 
 
 def variable_op_scope(

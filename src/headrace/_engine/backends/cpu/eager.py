@@ -9,7 +9,7 @@ import numpy as np
 
 from headrace._engine.backends.cpu.lowering import find_lowering
 from headrace._engine.backends.cpu.observing import observed
-from headrace._engine.backends.cpu.single_op import plan_for
+from headrace._engine.backends.cpu.single_op import by_value_arguments, plan_for
 from headrace._engine.core import dtypes
 from headrace._engine.core.dispatch import match_call, run_reference, value_of
 from headrace._engine.core.dtypes import DType
@@ -46,16 +46,11 @@ def run_op(
     return _in_numpy(op, attrs, origin)(*values) if results is None else results
 
 
-def _positions_by_value(op: OpDef) -> set[int]:
-    lowering, count = find_lowering(op.name), len(op.signature.inputs)
-    return {i % count for i in lowering.by_value if i < count} if lowering else set()
-
-
 def traits(op: OpDef) -> tuple[int, int, bool, int]:
     """What goes into the summary of a call, and the form of its result."""
     signature = op.signature
     lists = sum(1 << index for index, arg in enumerate(signature.inputs) if arg.is_list)
-    values = sum(1 << index for index in _positions_by_value(op))
+    values = sum(1 << index for index in by_value_arguments(op))
     form = 1 if signature.has_one_output else 2 if signature.outputs else 0
     return lists, values, find_lowering(op.name) is not None, form
 
@@ -65,7 +60,7 @@ def recipe(op: OpDef, args: Sequence[Any], keywords: Attrs | None) -> Recipe | N
     given = {key: value for key, value in (keywords or {}).items() if key != "name"}
     with paused_recording():
         tensors, attrs = match_call(op, args, given)
-    by_value = _positions_by_value(op)
+    by_value = by_value_arguments(op)
     items = [
         (item, index in by_value)
         for index, (arg, value) in enumerate(zip(op.signature.inputs, args, strict=True))

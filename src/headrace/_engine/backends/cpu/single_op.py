@@ -24,18 +24,22 @@ _plans: dict[Any, _native.Plan | None] = {}
 _planners: dict[Any, OpPlanner | None] = {}
 
 
+def by_value_arguments(op: OpDef) -> set[int]:
+    """The positions, in the op's signature, of the inputs whose values its lowering asks for."""
+    lowering, count = find_lowering(op.name), len(op.signature.inputs)
+    return {i % count for i in lowering.by_value if i < count} if lowering else set()
+
+
 def by_value_inputs(op: OpDef, attrs: Attrs) -> tuple[int, ...] | None:
     """The flat positions of the inputs whose values a plan depends on. None if there is no plan."""
-    lowering = find_lowering(op.name)
-    if lowering is None:
+    if find_lowering(op.name) is None:
         return None
     signature = op.signature
     if any(
         t.numpy.hasobject for a in signature.inputs + signature.outputs for t in a.dtypes(attrs)
     ):
         return None
-    count = len(signature.inputs)
-    chosen = {position % count for position in lowering.by_value if position < count}
+    chosen = by_value_arguments(op)
     owners = [index for index, arg in enumerate(signature.inputs) for _ in arg.dtypes(attrs)]
     return tuple([position for position, owner in enumerate(owners) if owner in chosen])
 

@@ -22,6 +22,7 @@ from headrace._engine.formats.checkpoints import slices
 from headrace._engine.formats.checkpoints.bundle import Part, data_path, packed_lengths
 from headrace._engine.formats.checkpoints.table import read_table, read_varints
 from headrace._engine.formats.checksums import masked_crc
+from headrace._engine.formats.message_files import LFS_POINTER
 from headrace._engine.formats.tensor_protos import read_tensor, write_shape
 
 _MAX_SHARDS = 100_000  # File names have five digits for it.
@@ -186,7 +187,7 @@ class _BundleReader(CheckpointReader):
 
     def _bytes(self, key: str, entry: Any) -> np.ndarray:
         file = self._file(entry.shard_id)
-        if os.pread(file, 23, 0) == b"version https://git-lfs":
+        if os.pread(file, len(LFS_POINTER), 0) == LFS_POINTER:
             raise ValueError("it is a Git LFS pointer, not the file itself. Run `git lfs pull`")
         if min(entry.offset, entry.size) < 0 or entry.offset + entry.size > os.fstat(file).st_size:
             raise ValueError(f"it is cut short, and ends before {key} does")

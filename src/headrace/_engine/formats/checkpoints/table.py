@@ -6,8 +6,9 @@ import struct
 from collections.abc import Iterator, Mapping, Sequence
 
 from headrace._engine.formats.checksums import masked_crc
+from headrace._engine.formats.message_files import LFS_POINTER
 
-_MAGIC = struct.pack("<Q", 0xDB4775248B80FB57)
+MAGIC = struct.pack("<Q", 0xDB4775248B80FB57)
 _FOOTER_BYTES = 48
 _BLOCK_BYTES = 1 << 18
 _MAX_EXPANSION = 64  # Snappy cannot do better, so a larger declared size is a lie.
@@ -75,9 +76,9 @@ def read_table(data: bytes) -> dict[bytes, bytes]:
     """All entries. Raises ValueError with the cause if the data is no intact table."""
     if not data:
         raise ValueError("the file is empty")
-    if data.startswith(b"version https://git-lfs"):
+    if data.startswith(LFS_POINTER):
         raise ValueError("it is a Git LFS pointer, not the file itself. Run `git lfs pull`")
-    if len(data) < _FOOTER_BYTES or not data.endswith(_MAGIC):
+    if len(data) < _FOOTER_BYTES or not data.endswith(MAGIC):
         raise ValueError("it is cut short, or another kind of file")
     handles = read_varints(data, len(data) - _FOOTER_BYTES, 4)[0]
     table: dict[bytes, bytes] = {}
@@ -114,4 +115,4 @@ def table_bytes(entries: Mapping[bytes, bytes]) -> bytes:
             index.append((key, add_block(batch)))
             batch, size = [], 0
     handles = add_block([]) + add_block(index)
-    return bytes(output) + handles.ljust(_FOOTER_BYTES - len(_MAGIC), b"\0") + _MAGIC
+    return bytes(output) + handles.ljust(_FOOTER_BYTES - len(MAGIC), b"\0") + MAGIC
