@@ -18,4 +18,5 @@ from ._strategies import (
     get_replica_context as get_replica_context,
     get_strategy as get_strategy,
 )
+from ._tpu import TPUStrategy as TPUStrategy
 from ._values import DistributedValues as DistributedValues, ReduceOp as ReduceOp

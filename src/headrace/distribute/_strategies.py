@@ -44,6 +44,9 @@ class StrategyExtended:
     def _in_multi_worker_mode(self) -> bool:
         return False
 
+    def _use_merge_call(self) -> bool:
+        return True
+
     def colocate_vars_with(
         self, colocate_with_variable: Any
     ) -> contextlib.AbstractContextManager[Any]:
