@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.18...4.0)
 project(headrace LANGUAGES CXX)
 
 option(HEADRACE_WERROR "Treat compiler warnings as errors" OFF)
+option(HEADRACE_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 set(HEADRACE_OUTPUT_DIR "" CACHE PATH "Where to put the module when building in a checkout")
 
 set(CMAKE_CXX_STANDARD 17)
@@ -23,6 +24,12 @@ find_package(Threads REQUIRED)
 add_compile_options(-Wall -Wextra -fno-math-errno -fno-strict-aliasing)
 if(HEADRACE_WERROR)
   add_compile_options(-Werror)
+endif()
+if(HEADRACE_SANITIZE)
+  add_compile_options(
+    -O1 -g1 -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
+    -DHEADRACE_SANITIZE)
+  add_link_options(-fsanitize=address,undefined)
 endif()
 include_directories(native)
 

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install native demo test lint format names record
+.PHONY: install native demo test lint format names record sanitize
 
 # Bytecode is compiled as an installed package's would be, so that imports are quick.
 install: .venv/installed native
@@ -27,6 +27,18 @@ demo: install
 
 test: install
 	$(BIN)/python -m pytest -q -n auto
+
+# Runs the op table and the native tests on a build with AddressSanitizer and UBSan. Python is not
+# built with them, so their library is preloaded, with the C++ one whose exceptions it intercepts.
+sanitize: export PATH := $(CURDIR)/$(BIN):$(PATH)
+sanitize: native
+	cmake -S . -B build/sanitize -G Ninja --log-level=WARNING -DHEADRACE_SANITIZE=ON \
+		-DPython_EXECUTABLE="$(CURDIR)/$(BIN)/python"
+	cmake --build build/sanitize --target _native --parallel $$(getconf _NPROCESSORS_ONLN)
+	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
+		$(BIN)/python -m pytest -q --capture=sys -p tests.native.sanitized \
+		$(or $(TESTS),tests/native tests/op_table)
 
 lint: .venv/installed
 	$(MAKE) native WERROR=ON

@@ -6,6 +6,8 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "sanitizer.h"
+
 namespace headrace {
 namespace {
 
@@ -61,7 +63,9 @@ void* numpy_calloc(void*, size_t count, size_t size) {
 void* numpy_realloc(void*, void* old, size_t bytes) {
   void* data = allocate_block(bytes);
   if (data && old) {
-    std::memcpy(data, old, std::min(bytes, size_of(static_cast<char*>(old) - kHeader) - kHeader));
+    const size_t held = size_of(static_cast<char*>(old) - kHeader) - kHeader;
+    mark_usable(old, held, held);
+    std::memcpy(data, old, std::min(bytes, held));
     free_block(old);
   }
   return data;
@@ -77,6 +81,7 @@ PyDataMem_Handler handler = {
 
 void* allocate_block(size_t bytes) {
   if (bytes > size_t{1} << 60) return nullptr;
+  const size_t wanted = bytes;
   bytes = rounded(bytes + 1) + kHeader;
   char* start = nullptr;
   if (bytes > kSmallBlock) {
@@ -91,6 +96,7 @@ void* allocate_block(size_t bytes) {
     if (!(start = fresh_block(bytes))) return nullptr;
   }
   size_of(start) = bytes;
+  mark_usable(start + kHeader, wanted, bytes - kHeader);
   peak_live = std::max(peak_live, live += bytes);
   return start + kHeader;
 }
@@ -107,6 +113,7 @@ void free_block(void* data) {
                          allocations - blocks[0].freed_at > kMaxAge)) {
     std::free(take(0));
   }
+  mark_usable(data, 0, bytes - kHeader);
   blocks[block_count++] = {start, bytes, allocations};
   cached += bytes;
 }

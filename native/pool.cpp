@@ -15,6 +15,7 @@
 
 #include "denormals.h"
 #include "processors.h"
+#include "sanitizer.h"
 
 namespace headrace {
 namespace {
@@ -188,6 +189,7 @@ void* scratch(int slot, size_t bytes) {
     own.data = std::aligned_alloc(64, own.bytes);
     if (!own.data) throw std::bad_alloc();
   }
+  mark_usable(own.data, bytes, own.bytes);
   return own.data;
 }
 
