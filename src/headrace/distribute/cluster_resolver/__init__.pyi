@@ -1,0 +1,1 @@
+from ._resolvers import *
