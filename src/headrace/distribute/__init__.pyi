@@ -1,3 +1,4 @@
+from . import cluster_resolver as cluster_resolver
 from . import experimental as experimental
 from ._context import (
     ReplicaContext as ReplicaContext,
@@ -20,3 +21,4 @@ from ._strategies import (
 )
 from ._tpu import TPUStrategy as TPUStrategy
 from ._values import DistributedValues as DistributedValues, ReduceOp as ReduceOp
+from ._workers import MultiWorkerMirroredStrategy as MultiWorkerMirroredStrategy
