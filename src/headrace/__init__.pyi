@@ -1,3 +1,4 @@
+from . import __internal__ as __internal__
 from . import audio as audio
 from . import autodiff as autodiff
 from . import autograph as autograph
@@ -32,6 +33,7 @@ from . import strings as strings
 from . import summary as summary
 from . import test as test
 from . import train as train
+from . import types as types
 from . import version as version
 from ._api.devices import device as device
 from ._engine.core.devices import DeviceSpec as DeviceSpec

@@ -46,6 +46,7 @@ PRIVATE_PATHS: dict[str, list[str]] = {
         "_api.behaviour",
     ],
     "python.framework.random_seed": [_V1, f"{_V1}.random"],
+    "python.framework.smart_cond": ["__internal__.smart_cond"],
     "python.framework.sparse_tensor": [_V1],
     "python.framework.tensor": _TENSORS,
     "python.framework.tensor_shape": [f"{_CORE}.shape", _V1],
@@ -105,6 +106,7 @@ PRIVATE_PATHS: dict[str, list[str]] = {
     "python.trackable.base": [f"{_CORE}.trackable", "_engine.tracking.autotrackable"],
     "python.trackable.data_structures": [
         "_engine.tracking.containers",
+        "_engine.tracking.watching",
         "_engine.tracking.autotrackable",
     ],
     "python.training.saver": [f"{_V1}.train"],

@@ -34,7 +34,7 @@ def seeds(seed: Any) -> list[Tensor]:
 class DatasetV2(CompositeTensor):
     """Keras recognises a dataset by this name and module among its base classes."""
 
-    __module__ = "tensorflow.python.data.ops.dataset_ops"
+    __module__ = "headrace._alias.tensorflow.python.data"
 
 
 class DatasetBase(DatasetV2):

@@ -134,6 +134,8 @@ class _IteratorSpec(TypeSpec):
 class DistributedDataset:
     """A dataset for `strategy.run`: each batch is split, or each replica takes a batch in turn."""
 
+    __module__ = "headrace._alias.tensorflow.python.data"  # Keras looks at this.
+
     def __init__(self, dataset: Any, count: int, splits: bool) -> None:
         self._dataset, self._count, self._splits = dataset, count, splits
 

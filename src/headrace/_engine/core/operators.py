@@ -84,7 +84,13 @@ def _binary(function: Any, name: str | None) -> tuple[Any, Any]:
     return forward, reflected
 
 
-class Operators:
+class TensorValued:
+    """Marks what acts as a dense tensor. Keras's variables derive from it too."""
+
+    __slots__ = ()
+
+
+class Operators(TensorValued):
     """Arithmetic, comparison and indexing for anything that converts to a tensor.
 
     Another class, such as a ragged tensor, gets its reflected operators called by

@@ -36,6 +36,7 @@ class Contents(NamedTuple):
 class Tensor(Operators):
     """An immutable array of one dtype."""
 
+    __module__ = "headrace._alias.tensorflow.python.framework"  # Keras looks at this.
     __slots__ = ("__dict__", "__weakref__", "dtype")
     dtype: DType
     shape: TensorShape

@@ -71,6 +71,7 @@ def _assembled(values: Any, splits: Tensor, validate: Any, name: str) -> RaggedT
 class RaggedTensor(CompositeTensor):
     """Rows of `values` with different lengths. Make one by `tf.ragged.constant` or a `from_`."""
 
+    __module__ = "headrace._alias.tensorflow.python.framework"  # Keras looks at this.
     _overrides_tensor_operators = True
     __array_priority__ = 100  # So that `array + ragged` gives a ragged tensor.
 

@@ -74,6 +74,7 @@ _CLASSES: dict[type, type] = {
     dict: _watched_class(dict, _OF_DICTS),
     collections.OrderedDict: _watched_class(collections.OrderedDict, f"{_OF_DICTS} move_to_end"),
 }
+ListWrapper, _DictWrapper = _CLASSES[list], _CLASSES[dict]  # TensorFlow's names for them.
 
 
 class Watcher:

@@ -1,0 +1,9 @@
+from . import distribute as distribute
+from . import eager_context as eager_context
+from . import smart_cond as smart_cond
+from . import tf2 as tf2
+from . import tracking as tracking
+from . import types as types
+from headrace._engine.core.composite import CompositeTensor as CompositeTensor
+from headrace._engine.core.function import FuncGraph as FuncGraph
+from headrace._engine.core.tensor import EagerTensor as EagerTensor

@@ -1,0 +1,36 @@
+"""Loads the published Keras, with headrace as its TensorFlow back end."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import sys
+from types import ModuleType
+
+from headrace._alias import alias_tensorflow
+
+
+def load_keras() -> ModuleType:
+    """The namespace that Keras provides as `tf.keras`."""
+    if importlib.util.find_spec("keras") is None:
+        raise ModuleNotFoundError(
+            "tf.keras needs Keras 3. Install it with: pip install 'headrace[keras]'", name="keras"
+        )
+    tensorflow = sys.modules.get("tensorflow")
+    if tensorflow is None:
+        alias_tensorflow()
+    elif tensorflow.__name__ == "headrace.compat.v1":
+        raise ImportError(
+            "tf.keras is Keras 3, which needs TensorFlow 2's behaviour. Run without --tf1."
+        )
+    elif tensorflow.__name__ != "headrace":
+        raise ImportError(
+            "headrace.keras cannot be loaded beside TensorFlow itself, which is already imported "
+            "and would be Keras's back end."
+        )
+    version = importlib.import_module("keras").__version__
+    if int(version.partition(".")[0]) < 3:
+        raise ImportError(
+            f"tf.keras needs Keras 3, not {version}. Upgrade with: pip install 'headrace[keras]'"
+        )
+    return importlib.import_module("keras._tf_keras.keras")

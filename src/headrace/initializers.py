@@ -1,0 +1,7 @@
+"""`tf.initializers`. This module puts `tf.keras.initializers` in its own place."""
+
+import sys
+
+from headrace._alias.keras import load_keras
+
+sys.modules[__name__] = load_keras().initializers
