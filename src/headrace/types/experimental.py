@@ -10,5 +10,15 @@ __all__ = ["ConcreteFunction", "GenericFunction", "PolymorphicFunction", "Tensor
 
 GenericFunction = PolymorphicFunction
 TensorLike = (
-    TensorValued | int | float | bool | str | bytes | complex | tuple | list | np.ndarray | np.generic
+    TensorValued
+    | int
+    | float
+    | bool
+    | str
+    | bytes
+    | complex
+    | tuple
+    | list
+    | np.ndarray
+    | np.generic
 )
