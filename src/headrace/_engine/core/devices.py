@@ -82,6 +82,7 @@ class _Placement:
     configuration: list[Any] | None = None
     is_fixed = False  # Once a program has seen the devices, they cannot change.
     is_soft = True
+    allows_tensor_float_32 = False
 
     def devices(self) -> list[DeviceSpec]:
         self.is_fixed = True

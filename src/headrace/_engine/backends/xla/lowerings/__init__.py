@@ -1,0 +1,1 @@
+"""How ops become JAX operations: one module for each family, found automatically."""
