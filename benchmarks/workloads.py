@@ -208,6 +208,28 @@ def lstm_train(tf, compiled):
     return lambda: step(x, y).numpy()
 
 
+@workload("train", 1.5)
+def embedding_train(tf, compiled):
+    """Bags of words from a table of 200,000 rows, of which Adagrad updates only those read."""
+    w = Weights(tf)
+    table, head = w.kernel(200_000, 64, fan_in=1), w.kernel(64, 10)
+    squares = w.filled((200_000, 64), 0.1)
+
+    @compiled
+    def step(words, y):
+        with tf.GradientTape() as tape:
+            loss = cross_entropy(tf, y, tf.reduce_mean(tf.gather(table, words), 1) @ head)
+        rows, dense = tape.gradient(loss, [table, head])
+        squares.scatter_add(tf.IndexedSlices(tf.square(rows.values), rows.indices))
+        scaled = rows.values * tf.math.rsqrt(tf.gather(squares, rows.indices))
+        table.scatter_sub(tf.IndexedSlices(10 * scaled, rows.indices))
+        head.assign_sub(0.01 * dense)
+        return loss
+
+    batches = itertools.cycle([(w.labels(200_000, 256, 20), w.labels(10, 256)) for _ in range(50)])
+    return lambda: step(*next(batches)).numpy()
+
+
 def frozen_conv(tf, w, x, size, width, stride=1, depthwise=False):
     """A convolution and an inference batch norm over constants, as in a frozen graph."""
     depth = x.shape[-1]

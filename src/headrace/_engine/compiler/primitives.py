@@ -87,6 +87,7 @@ class Value:
     __sub__, __rsub__ = _binary("subtract"), _binary("subtract", True)
     __mul__, __rmul__ = _binary("multiply"), _binary("multiply", True)
     __truediv__, __rtruediv__ = _binary("divide"), _binary("divide", True)
+    __pow__ = _binary("power")
     __lt__, __gt__ = _binary("less"), _binary("less", True)
     __le__, __ge__ = _binary("less_equal"), _binary("less_equal", True)
     __and__, __or__, __xor__ = _binary("and"), _binary("or"), _binary("xor")

@@ -26,6 +26,8 @@ _AS_OPS = types.SimpleNamespace(
     minimum=lambda a, b: raw.Minimum(a, b),
 )
 Step = Callable[..., tuple[Any, ...]]
+# For each sparse op: its step, the number of its variables, and the position of its indices.
+SPARSE_STEPS: dict[str, tuple[Step, int, int]] = {}
 
 
 def _check_shapes(names: list[str], states: list[np.ndarray], others: tuple[Any, ...]) -> None:
@@ -70,6 +72,7 @@ def _define_dense(op: Any, step: Step, names: list[str], count: int) -> None:
 
 def _define_sparse(op: Any, step: Step, names: list[str], count: int) -> None:
     at = names.index("indices")
+    SPARSE_STEPS[op.name] = step, count, at
 
     @op.kernel
     def kernel(*inputs: np.ndarray, **attrs: Any) -> None:

@@ -137,9 +137,11 @@ def _define_segment(op_type: str, kind: str, is_sorted: bool, has_count: bool) -
     @op.kernel
     def kernel(data: np.ndarray, ids: np.ndarray, count: Any = None, *, T: dtypes.DType) -> Any:
         empty = _start(kind, T) if has_count or kind == "Prod" else 0
-        return _reduce(
-            kind, data, ids, _sorted_count(ids, count) if is_sorted else count.item(), empty
-        )
+        if is_sorted:
+            return _reduce(kind, data, ids, _sorted_count(ids, count), empty)
+        result = _reduce(kind, data, ids, count.item(), empty)
+        # Every segment starts at that value, so the greatest of only -inf is finite.
+        return result if kind == "Prod" else _COMBINE[kind](result, np.array(empty, result.dtype))
 
     @op.gradient
     def gradient(call: OpCall, upstream: Tensor) -> Gradients:

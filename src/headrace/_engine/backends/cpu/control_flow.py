@@ -110,7 +110,7 @@ def _choose(
             break
         if test is None or test.value:
             return t.call(_for_shapes(branch, args), args)
-    outer, before = b.instructions, t.variables
+    outer, before, scatters = b.instructions, t.variables, len(t.scattered)
     codes: list[list[Instruction]] = [[] for _ in branches]
 
     def each_branch() -> Iterator[int]:
@@ -124,6 +124,7 @@ def _choose(
         t.variables = before.copy()
         results.append(t.call(_for_shapes(branches[index], args), _borrowed(args)))
         states.append(t.variables)
+    require(len(t.scattered) == scatters)  # Merging the branches would copy the variable.
     outputs = [_merge(b, column, each_branch) for column in zip(*results, strict=True)]
     t.variables = {
         handle: _merge(b, [state.get(handle, handle.initial) for state in states], each_branch)

@@ -9,6 +9,7 @@ import numpy as np
 
 from headrace._engine.backends.cpu.lowering import find_lowering
 from headrace._engine.backends.cpu.observing import observed
+from headrace._engine.backends.cpu.op_sites import has_sparse_step, with_sparse_step
 from headrace._engine.backends.cpu.single_op import by_value_arguments, plan_for
 from headrace._engine.core import dtypes
 from headrace._engine.core.dispatch import match_call, run_reference, value_of
@@ -33,8 +34,14 @@ class Recipe(NamedTuple):
     kernel: Callable[..., list[np.ndarray]]
 
 
-def _in_numpy(op: OpDef, attrs: Attrs, origin: Origin | None) -> Callable[..., list[np.ndarray]]:
-    return observed(op, attrs, run_reference(op, attrs, origin))
+def _without_plan(
+    op: OpDef, attrs: Attrs, origin: Origin | None
+) -> Callable[..., list[np.ndarray]]:
+    in_numpy = observed(op, attrs, run_reference(op, attrs, origin))
+    if not has_sparse_step(op):
+        return in_numpy
+    kernel = with_sparse_step(op, attrs, lambda arrays: in_numpy(*arrays))
+    return lambda *arrays: list(kernel(arrays))
 
 
 def run_op(
@@ -43,7 +50,7 @@ def run_op(
     """Run one op by its native plan, or else by its NumPy kernel."""
     plan = plan_for(op, attrs, values)
     results = None if plan is None else plan.run(values)
-    return _in_numpy(op, attrs, origin)(*values) if results is None else results
+    return _without_plan(op, attrs, origin)(*values) if results is None else results
 
 
 def traits(op: OpDef) -> tuple[int, int, bool, int]:
@@ -81,4 +88,4 @@ def recipe(op: OpDef, args: Sequence[Any], keywords: Attrs | None) -> Recipe | N
     elif op.name == "AssignVariableOp" and not attrs["validate_shape"]:
         action = _ASSIGN_VARIABLE
     types = tuple(tensor.dtype for tensor in tensors), tuple(op.signature.output_dtypes(attrs))
-    return Recipe(attrs, tuple(constants), *types, action, plan, _in_numpy(op, attrs, None))
+    return Recipe(attrs, tuple(constants), *types, action, plan, _without_plan(op, attrs, None))

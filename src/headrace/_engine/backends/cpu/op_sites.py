@@ -12,7 +12,8 @@ import numpy as np
 from headrace import _native
 from headrace._engine.backends.cpu.single_op import OpPlanner, attrs_key, by_value_inputs
 from headrace._engine.core.graph import Operation
-from headrace._engine.core.registry import Effect
+from headrace._engine.core.registry import Effect, OpDef
+from headrace._engine.core.signature import Attrs
 
 Kernel = Callable[[Sequence[np.ndarray]], Sequence[np.ndarray]]
 
@@ -74,9 +75,24 @@ class _Site:
         return self._numpy(arrays) if results is None else results
 
 
+def has_sparse_step(op: OpDef) -> bool:
+    """Whether `sparse_steps.py` has a native form of an op."""
+    return op.name == "Unique" or op.name.startswith(("ResourceScatter", "ResourceSparseApply"))
+
+
+def with_sparse_step(op: OpDef, attrs: Attrs, in_numpy: Kernel) -> Kernel:
+    """A kernel that tries such a form first."""
+    from headrace._engine.backends.cpu.sparse_steps import sparse_step  # Most programs have none.
+
+    native = sparse_step(op, attrs)
+    return lambda arrays: in_numpy(arrays) if (results := native(arrays)) is None else results
+
+
 def kernel_for(node: Operation, constants: dict[int, Any]) -> Kernel:
     """The quickest way to run a node. `constants` has the known values of tensors, by id."""
     op = node.definition
+    if has_sparse_step(op):
+        return with_sparse_step(op, node.attrs, numpy_kernel(node))
     is_candidate = node.inputs and op.effect is Effect.NONE and op.name not in _FREE_IN_NUMPY
     if not is_candidate or by_value_inputs(op, node.attrs) is None:
         return numpy_kernel(node)

@@ -152,7 +152,7 @@ class Planner:
         """Add a node to the open segment, if it has a native form."""
         for position in written_inputs(node):
             handle = self._segment.values.get(id(node.inputs[position]))
-            if self._segment.could_fail_since_assigning(handle):
+            if self._segment.must_store(handle, node):
                 self._close_segment()
         segment = self._segment
         input_count, instruction_count = len(segment.inputs), len(segment.builder.instructions)

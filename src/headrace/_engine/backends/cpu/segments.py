@@ -16,6 +16,7 @@ from headrace._engine.backends.cpu.hoisting import hoist_from_plan
 from headrace._engine.backends.cpu.interpreter import Interpreter, Step
 from headrace._engine.backends.cpu.lists import LIST_VALUES, ListType
 from headrace._engine.backends.cpu.lowering import STABLE, Buffer
+from headrace._engine.backends.cpu.lowerings.scatter import VARIABLE_SCATTERS
 from headrace._engine.backends.cpu.scalars import without_idle_counters
 from headrace._engine.backends.cpu.translator import Translator
 from headrace._engine.backends.cpu.values import Handle, Opaque
@@ -96,10 +97,17 @@ class Segment:
         self._scan()
         return bool(self._assigned or self._at_risk or self._has_checks)
 
-    def could_fail_since_assigning(self, handle: Any) -> bool:
-        """Whether a failure might have to leave a variable with the value that it has now."""
+    def must_store(self, handle: Any, writer: Operation) -> bool:
+        """Whether a variable must really get the value that it has now, before its next writer.
+
+        A failure might have to leave it with that value, or a scatter would copy it otherwise.
+        """
         self._scan()
-        return isinstance(handle, Handle) and handle.initial in self._at_risk
+        if not isinstance(handle, Handle):
+            return False
+        if writer.type in VARIABLE_SCATTERS and handle.initial in self._assigned:
+            return True
+        return handle.initial in self._at_risk or handle in self.translator.scattered
 
     def finish(self, outputs: Sequence[Tensor], constants: dict[int, np.ndarray]) -> Step:
         """The step that computes `outputs`. Its kernel has the `plan` that it runs."""

@@ -11,6 +11,7 @@ import numpy as np
 from headrace._engine.backends.cpu.control_flow import CONTROL_RULES
 from headrace._engine.backends.cpu.lists import LIST_RULES, DenseList
 from headrace._engine.backends.cpu.lowering import Buffer, Builder, Instruction, find_lowering
+from headrace._engine.backends.cpu.lowerings.scatter import VARIABLE_SCATTERS
 from headrace._engine.backends.cpu.lowerings.views import IDENTITIES
 from headrace._engine.backends.cpu.scalars import lower_scalars
 from headrace._engine.backends.cpu.single_op import lower_op
@@ -27,7 +28,8 @@ from headrace._engine.core.static import static_value
 _MAX_FOLDED_SIZE = 256
 _UPDATES = {"AssignAddVariableOp": "AddV2", "AssignSubVariableOp": "Sub"}
 _VARIABLE_OPS = {"ReadVariableOp", "AssignVariableOp", "VariableShape", "VarIsInitializedOp"}
-_VARIABLE_OPS |= {"ResourceGather", *_UPDATES}
+_VARIABLE_OPS |= {"ResourceGather", "ResourceGatherNd", *_UPDATES}
+_CHEAP_COPY_BYTES = 16 << 10
 
 
 class _VariableValue(NamedTuple):
@@ -83,6 +85,8 @@ class Translator:
         self.builder = Builder()
         self.variables: dict[Handle, Buffer] = {}  # The current values of those that were used.
         self.lowers_lists = lowers_lists
+        # The variables whose scatters must happen in place, since a copy would cost much more.
+        self.scattered: list[Handle] = []
 
     def constant(self, array: np.ndarray, dtype: dtypes.DType) -> Buffer | Opaque:
         """The value that stands for a known array."""
@@ -96,10 +100,11 @@ class Translator:
         instructions, count, depth = b.instructions, len(b.instructions), len(b.loops)
         readers = [(value, value.readers) for value in inputs if isinstance(value, DenseList)]
         variables = self.variables.copy() if node.type in CONTROL_RULES else self.variables
+        scatters = len(self.scattered)
         try:
             return self._node(node, inputs, uses)
         except CannotLowerError:
-            del instructions[count:], b.loops[depth:]
+            del instructions[count:], b.loops[depth:], self.scattered[scatters:]
             b.instructions, self.variables = instructions, variables
             for value, before in readers:
                 value.readers = before
@@ -139,6 +144,8 @@ class Translator:
             return CONTROL_RULES[kind](self, node, inputs)
         if kind in _VARIABLE_OPS:
             return self._variable_op(node, *inputs)
+        if kind in VARIABLE_SCATTERS:
+            return self._scatter(node, *inputs)
         if kind == "Assert":
             return self._assert(*inputs)
         tensors = node.inputs + node.outputs
@@ -210,9 +217,26 @@ class Translator:
             gathered = b.lower("GatherV2", inputs, {"batch_dims": attrs["batch_dims"]})
             require(gathered)
             return [gathered]
+        if kind == "ResourceGatherNd":
+            b.owner = LoweredNode(node, [_VariableValue(old), operand])
+            require(gathered := b.lower("GatherNd", [old, operand]))
+            return [gathered]
         require(operand.shape == old.shape)
         new = b.lower(_UPDATES[kind], [old, operand]) if kind in _UPDATES else operand
         require(new)
+        self.assign(handle, new)
+        return ()
+
+    def _scatter(self, node: Operation, handle: Any, *operands: Any) -> Sequence[Any]:
+        old = self.read(handle)
+        # Only a variable's last value in a plan or an iteration is computed in its own memory.
+        require(handle not in self.scattered and all(isinstance(x, Buffer) for x in operands))
+        self.builder.owner = LoweredNode(node, [_VariableValue(old), *operands])
+        new = VARIABLE_SCATTERS[node.type](self.builder, old, *operands, **node.attrs)
+        if new is None:
+            raise CannotLowerError
+        if old.nbytes > _CHEAP_COPY_BYTES:
+            self.scattered.append(handle)
         self.assign(handle, new)
         return ()
 

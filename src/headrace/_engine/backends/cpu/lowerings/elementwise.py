@@ -44,9 +44,10 @@ def _value(buffer: Buffer) -> Value:
     return Value(Node("input", buffer.dtype, buffer.size, (), buffer), buffer.shape, buffer.value)
 
 
-def _lower(
+def lower_values(
     b: Builder, inputs: Sequence[Buffer], expansion: Callable[[list[Value]], Sequence[Value]]
 ) -> list[Buffer] | None:
+    """The results of a function on primitives, or None if it raises ValueError."""
     try:
         values = expansion(list(map(_value, inputs)))
     except ValueError:
@@ -71,7 +72,7 @@ def _register(op_type: str) -> None:
     @lowers(op_type, by_value=EXPANSIONS[op_type].by_value)
     def rule(b: Builder, *inputs: Any, **attrs: Any) -> Buffer | list[Buffer] | None:
         flat = inputs[0] if isinstance(inputs[0], (list, tuple)) else inputs
-        outputs = _lower(b, flat, functools.partial(expand, op_type, attrs))
+        outputs = lower_values(b, flat, functools.partial(expand, op_type, attrs))
         return outputs[0] if outputs and len(outputs) == 1 else outputs
 
 
@@ -81,7 +82,7 @@ for _op_type in EXPANSIONS.keys() - RESHAPES:  # On their own, those are views o
 
 @lowers("_Fused")
 def _fused(b: Builder, inputs: list[Buffer], *, program: Program) -> list[Buffer] | None:
-    return _lower(b, inputs, program.expand)
+    return lower_values(b, inputs, program.expand)
 
 
 def _register_extreme(op_type: str) -> None:

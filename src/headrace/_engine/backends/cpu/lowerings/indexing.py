@@ -109,6 +109,10 @@ def _strided_slice_gradient(
 def _gathered(b: Builder, x: Buffer, indices: Buffer, axis: int | None) -> Buffer | None:
     if axis is None or indices.dtype not in INTEGERS or not x.size or not can_copy(x):
         return None
+    if indices.value is not None and indices.size:  # A plan does not expect constants to fail.
+        lowest, highest = int(indices.value.min()), int(indices.value.max())
+        if lowest < 0 or highest >= x.shape[axis]:
+            return None
     outer, inner = x.shape[:axis], x.shape[axis + 1 :]
     result = b.allocate(outer + indices.shape + inner, x.dtype)
     params = [indices.dtype.size, math.prod(outer), x.shape[axis], indices.size]
