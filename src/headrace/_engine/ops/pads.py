@@ -85,7 +85,7 @@ def _pad_v2_gradient(call: OpCall, upstream: Tensor) -> Gradients:
     return inside, None, border
 
 
-def _mirrored(size: int, before: int, after: int, mode: str) -> np.ndarray:
+def mirrored_places(size: int, before: int, after: int, mode: str) -> np.ndarray:
     """For each position along a padded axis, the position that it copies."""
     limit = max(size - (mode == "REFLECT"), 0)
     if max(before, after) > limit:
@@ -107,7 +107,7 @@ mirror_pad_grad.shape(lambda x, paddings: _padded_shape(x, paddings, -1))
 def _mirror_pad_kernel(x: np.ndarray, paddings: np.ndarray, *, mode: str) -> np.ndarray:
     for axis, (before, after) in enumerate(_widths(x, paddings)):
         if before or after:
-            x = x.take(_mirrored(x.shape[axis], before, after, mode), axis)
+            x = x.take(mirrored_places(x.shape[axis], before, after, mode), axis)
     return x
 
 
@@ -117,7 +117,7 @@ def _mirror_pad_grad_kernel(x: np.ndarray, paddings: np.ndarray, *, mode: str) -
         if before or after:
             x = np.moveaxis(x, axis, 0)
             end = len(x) - after
-            source = _mirrored(end - before, before, after, mode)
+            source = mirrored_places(end - before, before, after, mode)
             inside = x[before:end].copy(order="K")
             inside[source[:before]] += x[:before]
             inside[source[end:]] += x[end:]
