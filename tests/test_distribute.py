@@ -79,7 +79,7 @@ def test_replicas_meet_and_know_their_number():
 
     sums, gathered = strategy.run(step)
     assert [int(x) for x in sums.values] == [30, 31, 32]
-    assert gathered.numpy().tolist() == [0, 1, 2]
+    assert [x.numpy().tolist() for x in gathered.values] == [[0, 1, 2]] * 3
     (rows,) = shares(strategy, X)
     np.testing.assert_allclose(strategy.reduce("MEAN", rows, axis=0), X.mean(0), 1e-5)
     np.testing.assert_array_equal(strategy.gather(rows, 0), X)

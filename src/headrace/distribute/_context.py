@@ -8,8 +8,11 @@ from typing import Any
 
 from headrace._engine.core import nest
 from headrace._engine.core.convert import convert_to_tensor
+from headrace._engine.core.lookup import raw
+from headrace._engine.core.op_call import CUSTOM_GRADIENT, OpCall
 from headrace._engine.core.state import override
-from headrace.distribute._values import as_reduce_op, reduce_values
+from headrace._engine.core.tensor import Tensor
+from headrace._engine.transforms.backprop import is_differentiable
 
 
 class _Current(threading.local):
@@ -27,12 +30,12 @@ class ReplicaContext:
 
     def __init__(self, strategy: Any, replica_id_in_sync_group: int) -> None:
         self.strategy = strategy
-        self.index = replica_id_in_sync_group
+        self.index = replica_id_in_sync_group  # Among the replicas of this process.
 
     @property
     def replica_id_in_sync_group(self) -> Any:
         """This replica's number, as a tensor."""
-        return convert_to_tensor(self.index)
+        return convert_to_tensor(self.strategy.extended._first_replica + self.index)
 
     @property
     def num_replicas_in_sync(self) -> int:
@@ -51,16 +54,68 @@ class ReplicaContext:
 
     def all_reduce(self, reduce_op: Any, value: Any, options: Any = None) -> Any:
         """The sum or mean of `value` over all replicas. `options` is a hint."""
-        op, count = as_reduce_op(reduce_op), self.num_replicas_in_sync
-
-        def merge(strategy: Any, values: Any) -> Any:
-            return nest.map_structure(lambda x: reduce_values(op, x, count), values)
-
-        return self.merge_call(merge, (value,))
+        if self.num_replicas_in_sync == 1:
+            return nest.map_structure(_as_operand, value)
+        leaves = [*map(_as_operand, nest.flatten(value))]
+        results = self.merge_call(
+            lambda strategy, values: strategy.extended._reduce_all(reduce_op, values), (leaves,)
+        )
+        results = self._received(
+            results, leaves, lambda _, upstream: self.all_reduce(reduce_op, upstream)
+        )
+        return nest.pack_sequence_as(value, results)
 
     def all_gather(self, value: Any, axis: int, options: Any = None) -> Any:
         """The values of all replicas, joined along `axis`. `options` is a hint."""
-        return self.merge_call(lambda strategy, values: strategy.gather(values, axis), (value,))
+        leaves = [*map(convert_to_tensor, nest.flatten(value))]
+        results = self.merge_call(lambda strategy, values: strategy.gather(values, axis), (leaves,))
+
+        def own_part(source: Tensor, total: Tensor) -> Tensor:
+            shape = raw.Shape(source)
+            sizes = self.all_gather(shape[axis][None], 0)
+            is_earlier = raw.Range(0, self.num_replicas_in_sync, 1) < self.replica_id_in_sync_group
+            start = raw.Sum(raw.SelectV2(is_earlier, sizes, 0), 0)
+            rank = raw.Rank(source)
+            return raw.Slice(total, raw.OneHot(axis % rank, rank, 1, 0) * start, shape)
+
+        def backward(sources: list[Tensor], upstream: list[Tensor]) -> list[Tensor]:
+            return list(map(own_part, sources, self.all_reduce("SUM", upstream)))
+
+        return nest.pack_sequence_as(value, self._received(results, leaves, backward))
+
+    def _received(
+        self, results: list[Any], sources: list[Any], backward: Callable[..., list[Tensor]]
+    ) -> list[Any]:
+        """This replica's own copies of what all share, with the gradient of the exchange."""
+        dense = [i for i, x in enumerate(sources) if isinstance(x, Tensor) and is_differentiable(x)]
+        inputs = [sources[i] for i in dense]
+
+        def rule(call: OpCall, *upstream: Any) -> list[Any]:
+            given = list(upstream[: len(dense)])
+            if current.replica is not self:
+                return given + [None] * len(dense)  # A tape around `run` saw the merge itself.
+            filled = [
+                raw.ZerosLike(output) if g is None else convert_to_tensor(g)
+                for output, g in zip(call.outputs, given, strict=False)
+            ]
+            return [None] * len(dense) + backward(inputs, filled)
+
+        attrs: dict[str, Any] = {CUSTOM_GRADIENT: rule}
+        marked = raw.IdentityN([results[i] for i in dense] + inputs, **attrs) if dense else []
+        own = dict(zip(dense, marked, strict=False))
+        return [
+            own[i] if i in own else nest.map_structure(_copy, x, expand_composites=True)
+            for i, x in enumerate(results)
+        ]
+
+
+def _copy(tensor: Tensor | None) -> Tensor | None:
+    return None if tensor is None else raw.Identity(tensor)
+
+
+def _as_operand(value: Any) -> Any:
+    is_sparse = hasattr(value, "indices") and hasattr(value, "dense_shape")
+    return value if is_sparse else convert_to_tensor(value)
 
 
 def has_strategy() -> bool:

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import collections
+import functools
+import re
 import threading
 from collections.abc import Callable
 from typing import Any
 
 from headrace._engine.core.state import current_scopes, override, state
+from headrace._engine.core.variable import variable_creator_scope
 from headrace.distribute._context import ReplicaContext, current
-from headrace.distribute._values import regroup, select
+from headrace.distribute._values import on_device, regroup, select
 
 
 class _AbandonedError(BaseException):
@@ -73,21 +77,40 @@ def run_as(replica: ReplicaContext, work: Callable[[], Any]) -> Any:
     with (
         override(current, strategy=replica.strategy, replica=replica),
         override(state, trace_context=(replica.strategy, replica.index)),
+        on_device(replica.devices[0]),
     ):
         return work()
+
+
+def _sharing_creator(created: dict[Any, list[Any]]) -> Callable[..., Any]:
+    """A replica's nth variable of some name is the one that the first replica to get there made."""
+    seen: collections.Counter[Any] = collections.Counter()
+
+    def creator(next_creator: Callable[..., Any], **kwargs: Any) -> Any:
+        name = re.sub(r"_\d+(?=/|$)", "", kwargs.get("name") or "")  # Layers number themselves.
+        made = created.setdefault(name, [])
+        if seen[name] == len(made):
+            made.append(next_creator(**kwargs))
+        seen[name] += 1
+        return made[seen[name] - 1]
+
+    return creator
 
 
 def run_replicas(strategy: Any, function: Callable[..., Any], arguments: Any) -> Any:
     """Call `function` once for each replica, with that replica's part of `(args, kwargs)`."""
 
-    def work_of(index: int) -> Callable[[], Any]:
-        args, kwargs = select(index, arguments)
-        return lambda: function(*args, **kwargs)
+    count = len(strategy.extended.worker_devices)
+    created: dict[Any, list[Any]] = {}
 
-    count = strategy.num_replicas_in_sync
+    def work(index: int) -> Any:
+        args, kwargs = select(index, arguments)
+        with variable_creator_scope(_sharing_creator(created)):
+            return function(*args, **kwargs)
+
     if count == 1:
-        return run_as(ReplicaContext(strategy, 0), work_of(0))
-    replicas = [_Replica(strategy, index, work_of(index)) for index in range(count)]
+        return run_as(ReplicaContext(strategy, 0), functools.partial(work, 0))
+    replicas = [_Replica(strategy, i, functools.partial(work, i)) for i in range(count)]
     try:
         while True:
             for replica in replicas:
@@ -104,7 +127,7 @@ def run_replicas(strategy: Any, function: Callable[..., Any], arguments: Any) ->
 
 
 def _merge(strategy: Any, requests: list[Any]) -> Any:
-    if len(requests) != strategy.num_replicas_in_sync:
+    if len(requests) != len(strategy.extended.worker_devices):
         raise RuntimeError("Some replicas made a different number of merge_call() calls.")
     if any(graph is not state.graph for _, _, graph in requests):
         raise RuntimeError(

@@ -1,4 +1,4 @@
-"""Strategies whose replicas all live in this process."""
+"""Strategies, and those whose replicas take turns in this process."""
 
 from __future__ import annotations
 
@@ -10,18 +10,22 @@ from typing import Any, NamedTuple
 import headrace as tf
 from headrace._engine.core import nest
 from headrace._engine.core.devices import HOST, DeviceSpec, placement
+from headrace._engine.core.scopes import init_scope
 from headrace._engine.core.state import override, state
 from headrace._engine.transforms import autograph
 from headrace._engine.transforms.polymorphic_function import PolymorphicFunction
 from headrace.distribute import _variables
 from headrace.distribute._context import ReplicaContext, current, in_cross_replica_context
-from headrace.distribute._inputs import DistributedDataset, InputContext
+from headrace.distribute._cross_device import CrossDeviceOps
+from headrace.distribute._extended import StrategyExtended
+from headrace.distribute._inputs import DistributedDataset, InputContext, InputReplicationMode
 from headrace.distribute._replicas import run_replicas
 from headrace.distribute._values import (
     DistributedValues,
+    PerReplica,
     ReduceOp,
     as_reduce_op,
-    reduce_values,
+    on_device,
     regroup,
     select,
 )
@@ -34,70 +38,25 @@ class ValueContext(NamedTuple):
     num_replicas_in_sync: int = 1
 
 
-class StrategyExtended:
-    """The part of a strategy that optimizers and other libraries use."""
+class RunOptions(NamedTuple):
+    """Hints for `strategy.run` on a TPU about batches whose size changes."""
 
-    def __init__(self, strategy: Strategy, devices: Sequence[str]) -> None:
-        self._strategy = strategy
-        self.worker_devices = self.parameter_devices = tuple(devices)
+    experimental_enable_dynamic_batch_size: bool = True
+    experimental_bucketizing_dynamic_shape: bool = False
+    experimental_xla_options: Any = None
 
-    def _in_multi_worker_mode(self) -> bool:
-        return False
 
-    def _use_merge_call(self) -> bool:
-        return True
-
-    def colocate_vars_with(
-        self, colocate_with_variable: Any
-    ) -> contextlib.AbstractContextManager[Any]:
-        """Make variables on the devices of another, as those of this scope always are."""
-        return contextlib.nullcontext()
-
-    def variable_created_in_scope(self, v: Any) -> bool:
-        """Whether this strategy made the variable."""
-        return (v._distribute_strategy or _default) is self._strategy
-
-    def value_container(self, value: Any) -> Any:
-        """The distributed variable of which `value` is a copy, or else `value`."""
-        container = getattr(value, "_distributed_container", None)
-        return value if container is None else container()
-
-    def reduce_to(self, reduce_op: Any, value: Any, destinations: Any, options: Any = None) -> Any:
-        """Reduce over the replicas. All devices share their memory, so one result serves them."""
-        return reduce_values(reduce_op, value, len(self.worker_devices))
-
-    def batch_reduce_to(
-        self, reduce_op: Any, value_destination_pairs: Any, options: Any = None
-    ) -> list[Any]:
-        """`reduce_to` for several pairs."""
-        return [self.reduce_to(reduce_op, *pair) for pair in value_destination_pairs]
-
-    def update(
-        self,
-        var: Any,
-        fn: Callable[..., Any],
-        args: Any = (),
-        kwargs: Any = None,
-        group: bool = True,
-    ) -> Any:
-        """Call `fn(copy, ...)` for each copy of a variable, with the matching copies of others."""
-        results = []
-        for index, copy in enumerate(getattr(var, "_values", [var])):
-
-            def own(leaf: Any, index: int = index) -> Any:
-                return leaf.values[index] if isinstance(leaf, DistributedValues) else leaf
-
-            own_args, own_kwargs = nest.map_structure(own, (tuple(args), kwargs or {}))
-            # The function may also reach other distributed variables, and must change one copy.
-            with override(current, updated_copy=index):
-                results.append(fn(copy, *own_args, **own_kwargs))
-        return regroup(results) if group else results
+def _is_per_replica(options: Any) -> bool:
+    mode = getattr(options, "experimental_replication_mode", None)
+    return mode is InputReplicationMode.PER_REPLICA
 
 
 class Strategy:
     """Runs a function once for each replica, on variables that it keeps in step."""
 
-    cluster_resolver = None
+    cluster_resolver: Any = None
+    _for_plain_variables: Strategy  # The default strategy.
+    _wraps_values = False  # Whether a value function gives a PerReplica even for one replica.
 
     def __init__(self, devices: Sequence[str]) -> None:
         self.extended = StrategyExtended(self, devices)
@@ -106,15 +65,15 @@ class Strategy:
     @property
     def num_replicas_in_sync(self) -> int:
         """The number of replicas."""
-        return len(self.extended.worker_devices)
+        return len(self.extended.worker_devices) * self.extended._workers.count
 
     def __deepcopy__(self, memo: Any) -> Strategy:
         return self
 
     def _create_variable(self, next_creator: Callable[..., Any], **kwargs: Any) -> Any:
-        variable = next_creator(**kwargs)
+        variable = _created_on(self.extended.parameter_devices[0], next_creator, kwargs)
         variable._distribute_strategy = self
-        return _placed(variable, self.extended.parameter_devices[0])
+        return variable
 
     @contextlib.contextmanager
     def scope(self) -> Iterator[Strategy]:
@@ -122,10 +81,7 @@ class Strategy:
         if current.strategy is self:
             yield self
             return
-        if current.strategy is not None:
-            raise RuntimeError(
-                f"Mixing different tf.distribute.Strategy objects: {current.strategy} and {self}."
-            )
+        self._refuse_others()
         # It comes first, and so is called last: other creators see one variable, not its copies.
         creators = (self._create_variable, *state.variable_creators)
         with (
@@ -133,6 +89,12 @@ class Strategy:
             override(state, variable_creators=creators, trace_context=(self,)),
         ):
             yield self
+
+    def _refuse_others(self) -> None:
+        if current.strategy is not None:
+            raise RuntimeError(
+                f"Mixing different tf.distribute.Strategy objects: {current.strategy} and {self}."
+            )
 
     def run(
         self, fn: Callable[..., Any], args: Any = (), kwargs: Any = None, options: Any = None
@@ -142,74 +104,126 @@ class Strategy:
             raise ValueError(f"The positional arguments must be a list or tuple, got {args!r}.")
         if current.replica is not None:
             raise RuntimeError("strategy.run cannot be called inside a replica.")
-        if isinstance(fn, PolymorphicFunction) and self.num_replicas_in_sync > 1:
+        if isinstance(fn, PolymorphicFunction) and self._traces_whole_functions():
             return self._whole_function(fn)(tuple(args), kwargs or {})
+        traced = autograph.converted(fn) if tf.inside_function() else fn
+        return self._run(traced, tuple(args), kwargs or {})
+
+    def _run(self, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         with self.scope():
-            traced = autograph.converted(fn) if tf.inside_function() else fn
-            return run_replicas(self, traced, (tuple(args), kwargs or {}))
+            return run_replicas(self, fn, (args, kwargs))
+
+    def _traces_whole_functions(self) -> bool:
+        return self.extended.worker_devices != (HOST.to_string(),)
 
     def _whole_function(self, fn: PolymorphicFunction) -> Any:
         """Replicas can only meet within one graph, so all of them are traced together."""
-        if fn not in self._functions:
-            body = fn.python_function
-            self._functions[fn] = tf.function(
-                lambda args, kwargs: self.run(body, args, kwargs), autograph=False
+        key = fn._lock  # It lives as long as the function, and a method is a new object each time.
+        if key not in self._functions:
+            # A second function of the same code checks the arguments, and keeps `fn` mortal.
+            twin = PolymorphicFunction(fn.python_function, fn.input_signature)
+            converts = fn._autograph
+
+            def replica(*args: Any, **kwargs: Any) -> Any:
+                args, kwargs = twin._bind(args, kwargs)
+                body = twin.python_function
+                body = body.bound() if hasattr(body, "bound") else body
+                return (autograph.converted(body) if converts else body)(*args, **kwargs)
+
+            def all_replicas(args: Any, kwargs: Any) -> Any:
+                return self._run(replica, args, kwargs)
+
+            all_replicas.__name__ = fn._name
+            relaxes = fn._reduce_retracing or fn.input_signature is not None
+            self._functions[key] = tf.function(
+                all_replicas, autograph=False, reduce_retracing=relaxes
             )
-        return self._functions[fn]
+        return self._functions[key]
 
     def experimental_local_results(self, value: Any) -> tuple[Any, ...]:
-        """The value of each replica, or the copies of a variable."""
-        if isinstance(value, (DistributedValues, _variables.AggregatingVariable)):
+        """The value of each replica in this process, or the copies of a variable."""
+        kinds = (DistributedValues, _variables.AggregatingVariable)
+        if isinstance(value, kinds):
             return value._values
-        parts = [x for x in nest.flatten(value) if isinstance(x, DistributedValues)]
-        return tuple(select(index, value) for index in range(len(parts[0].values) if parts else 1))
+        counts = [len(x._values) for x in nest.flatten(value) if isinstance(x, DistributedValues)]
+        return tuple(select(i, value, DistributedValues) for i in range(max(counts, default=1)))
 
-    def _parts(self, value: Any, method: str) -> list[Any]:
+    unwrap = experimental_local_results
+
+    def _refuse_in_replica(self, method: str) -> None:
         if current.replica is not None:
             raise RuntimeError(
                 f"strategy.{method} is for use outside the replicas. Inside, use all_{method}."
             )
-        parts = self.experimental_local_results(value)
-        return [tf.convert_to_tensor(x) for x in parts] * (self.num_replicas_in_sync // len(parts))
 
-    def reduce(self, reduce_op: Any, value: Any, axis: int | None = None) -> Any:
+    def reduce(self, reduce_op: Any, value: Any, axis: Any = None) -> Any:
         """The sum or mean over the replicas, and also along `axis` if that is given."""
-        op = as_reduce_op(reduce_op)
+        self._refuse_in_replica("reduce")
+        op, extended = as_reduce_op(reduce_op), self.extended
+        leaves = nest.flatten(value)
+        if axis is None:
+            return nest.pack_sequence_as(value, extended._reduce_all(op, leaves))
 
-        def reduced(leaf: Any) -> Any:
-            parts = self._parts(leaf, "reduce")
-            if axis is not None:
-                return (tf.reduce_sum if op is ReduceOp.SUM else tf.reduce_mean)(
-                    tf.concat(parts, axis), axis
-                )
-            return reduce_values(op, regroup(parts), len(parts))
+        def each(function: Callable[[Any], Any]) -> list[Any]:
+            parts = [map(tf.convert_to_tensor, extended._parts(leaf)) for leaf in leaves]
+            return [PerReplica([*map(function, own)]) for own in parts]
 
-        return nest.map_structure(reduced, value)
+        def axes_of(x: Any) -> Any:
+            # Keras asks several workers for the mean of its scalar metrics along axis 0.
+            return [] if x.shape.rank == 0 and extended._in_multi_worker_mode() else axis
+
+        def size_of(x: Any) -> Any:
+            axes = tf.cast(axes_of(x), tf.int32) % tf.maximum(tf.rank(x), 1)
+            return tf.reduce_prod(tf.gather(tf.shape(x, tf.int64), axes))
+
+        sizes = each(size_of) if op is ReduceOp.MEAN else []
+        sums = extended._reduce_all("SUM", each(lambda x: tf.reduce_sum(x, axes_of(x))) + sizes)
+        results = sums[: len(leaves)]
+        for index, size in enumerate(sums[len(leaves) :]):
+            results[index] /= tf.cast(size, results[index].dtype)
+        return nest.pack_sequence_as(value, results)
 
     def gather(self, value: Any, axis: int) -> Any:
         """The values of all replicas, joined along `axis`."""
-        return nest.map_structure(lambda leaf: tf.concat(self._parts(leaf, "gather"), axis), value)
+        self._refuse_in_replica("gather")
+        return nest.map_structure(lambda leaf: self.extended._gather(leaf, axis), value)
 
     def experimental_distribute_dataset(self, dataset: Any, options: Any = None) -> Any:
-        """Split each batch of a dataset among the replicas. `options` is a hint."""
-        return DistributedDataset(dataset, self.num_replicas_in_sync, splits=True)
+        """Split each batch of a dataset among the replicas."""
+        if _is_per_replica(options):
+            raise NotImplementedError("PER_REPLICA input needs distribute_datasets_from_function.")
+        return DistributedDataset(dataset, self.extended, splits=True)
 
     def distribute_datasets_from_function(
         self, dataset_fn: Callable[[InputContext], Any], options: Any = None
     ) -> Any:
         """Give each replica whole batches of the dataset that `dataset_fn` makes."""
-        count = self.num_replicas_in_sync
-        return DistributedDataset(dataset_fn(InputContext(1, 0, count)), count, splits=False)
+        extended, total = self.extended, self.num_replicas_in_sync
+        if _is_per_replica(options):
+            dataset = [dataset_fn(InputContext(total, i, total)) for i in self._replica_numbers()]
+        else:
+            workers = extended._workers
+            dataset = dataset_fn(InputContext(workers.count, workers.index, total))
+        return DistributedDataset(dataset, extended, splits=False)
+
+    experimental_distribute_datasets_from_function = distribute_datasets_from_function
+
+    def _replica_numbers(self) -> range:
+        first = self.extended._first_replica
+        return range(first, first + len(self.extended.worker_devices))
 
     def experimental_distribute_values_from_function(
         self, value_fn: Callable[[ValueContext], Any]
     ) -> Any:
         """One value for each replica."""
-        count = self.num_replicas_in_sync
-        return regroup([value_fn(ValueContext(index, count)) for index in range(count)])
+        total = self.num_replicas_in_sync
+        values = [value_fn(ValueContext(number, total)) for number in self._replica_numbers()]
+        return regroup(values, always=self._wraps_values)
 
 
-def _placed(variable: Any, device: str) -> Any:
+def _created_on(device: str, next_creator: Callable[..., Any], kwargs: dict[str, Any]) -> Any:
+    with on_device(device):
+        variable = next_creator(**kwargs)
     if variable.graph is None:
         variable.handle.device = device
     return variable
@@ -217,7 +231,7 @@ def _placed(variable: Any, device: str) -> Any:
 
 def _resolved(devices: Any) -> list[str]:
     if not devices:
-        return [HOST.to_string()]
+        return [each.name for each in tf.config.list_logical_devices("GPU")] or [HOST.to_string()]
     specs = [DeviceSpec.from_string(getattr(device, "name", device)) for device in devices]
     if len({HOST.make_merged_spec(spec) for spec in specs}) != len(specs):
         raise ValueError(f"No device may be listed twice, but got {devices}.")
@@ -228,6 +242,7 @@ class _DefaultStrategy(Strategy):
     """One replica, and variables as they are."""
 
     def scope(self) -> Any:
+        self._refuse_others()
         return contextlib.nullcontext(self)
 
     def run(
@@ -241,6 +256,8 @@ class _DefaultStrategy(Strategy):
     def distribute_datasets_from_function(self, dataset_fn: Any, options: Any = None) -> Any:
         return dataset_fn(InputContext())
 
+    experimental_distribute_datasets_from_function = distribute_datasets_from_function
+
 
 class OneDeviceStrategy(Strategy):
     """One replica on one device."""
@@ -250,26 +267,40 @@ class OneDeviceStrategy(Strategy):
 
 
 class MirroredStrategy(Strategy):
-    """One replica, and one copy of each variable, on each device. `cross_device_ops` is a hint."""
+    """One replica, and one copy of each variable, on each device: by default, on each GPU."""
+
+    _wraps_values = True
+    _mirrored_class: type[_variables.DistributedVariable] = _variables.MirroredVariable
 
     def __init__(self, devices: Any = None, cross_device_ops: Any = None) -> None:
+        if not isinstance(cross_device_ops, (CrossDeviceOps, type(None))):
+            raise TypeError(f"cross_device_ops must be a CrossDeviceOps, got {cross_device_ops!r}.")
         super().__init__(_resolved(devices))
+        self.extended._cross_device_ops = cross_device_ops
 
     def _create_variable(self, next_creator: Callable[..., Any], **kwargs: Any) -> Any:
+        if kwargs.get("synchronization") is tf.VariableSynchronization.NONE:
+            raise ValueError("A variable of a mirrored strategy must be synchronized.")
         first = super()._create_variable(next_creator, **kwargs)
+        waits = first._initialized_by_call
+        if waits or self.extended._in_multi_worker_mode():  # Each has computed a value of its own.
+            with contextlib.nullcontext() if waits else init_scope():
+                first.assign(self.extended._of_first_replica(first))
         copies = [first]
         for index, device in enumerate(self.extended.worker_devices[1:], 1):
             name = f"{first._shared_name}/replica_{index}/"
-            value = first.value() if first._initialized_by_call else first.value
-            copies.append(
-                _placed(next_creator(**kwargs | {"initial_value": value, "name": name}), device)
-            )
+            value = first.value if first.graph is None else first.initial_value
+            own = {"initial_value": first.value() if waits else value, "name": name}
+            if first.graph is not None:  # The graph's collections list it once.
+                own |= {"trainable": False}
+            copies.append(_created_on(device, next_creator, kwargs | own))
         on_read = first.synchronization is tf.VariableSynchronization.ON_READ
-        cls = _variables.SyncOnReadVariable if on_read else _variables.MirroredVariable
+        cls = _variables.SyncOnReadVariable if on_read else self._mirrored_class
         variable: Any = cls(self, copies, first.aggregation)
-        variable._initialized_by_call = first._initialized_by_call
+        variable._initialized_by_call = waits
         for copy in copies:
             copy._distributed_container = weakref.ref(variable)
+            copy.handle._distributed_container = copy._distributed_container
         return variable
 
 
@@ -278,16 +309,21 @@ class CentralStorageStrategy(MirroredStrategy):
 
     def __init__(self, compute_devices: Any = None, parameter_device: Any = None) -> None:
         super().__init__(compute_devices)
-        self.extended.parameter_devices = tuple(_resolved(parameter_device and [parameter_device]))
+        own = self.extended.worker_devices
+        default = own[0] if len(own) == 1 else HOST.to_string()
+        self.extended.parameter_devices = tuple(_resolved([parameter_device or default]))
 
     def _create_variable(self, next_creator: Callable[..., Any], **kwargs: Any) -> Any:
         variable = Strategy._create_variable(self, next_creator, **kwargs)
         if self.num_replicas_in_sync == 1:
             return variable
-        return _variables.AggregatingVariable(self, variable, variable.aggregation)
+        wrapper: Any = _variables.AggregatingVariable(self, variable, variable.aggregation)
+        wrapper._initialized_by_call = variable._initialized_by_call
+        return wrapper
 
 
-_default = _DefaultStrategy([HOST.to_string()])
+_default = Strategy._for_plain_variables = _DefaultStrategy([HOST.to_string()])
+_lasting_scope = contextlib.ExitStack()
 
 
 def get_strategy() -> Strategy:
@@ -298,3 +334,12 @@ def get_strategy() -> Strategy:
 def get_replica_context() -> ReplicaContext | None:
     """The current replica, or None where the code speaks for all of them."""
     return None if in_cross_replica_context() else current.replica or ReplicaContext(_default, 0)
+
+
+def experimental_set_strategy(strategy: Strategy | None) -> None:
+    """Enter a strategy's scope until the next call. None only leaves the last one."""
+    _lasting_scope.close()
+    if current.strategy is not None:
+        raise RuntimeError("experimental_set_strategy cannot be called in a strategy's scope.")
+    if strategy is not None:
+        _lasting_scope.enter_context(strategy.scope())

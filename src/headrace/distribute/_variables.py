@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import headrace as tf
+from headrace._engine.core.convert import convert_to_tensor
+from headrace._engine.core.indexed_slices import IndexedSlices
 from headrace._engine.core.lookup import raw
 from headrace._engine.core.scopes import control_dependencies
 from headrace._engine.core.tensor import Tensor
 from headrace._engine.core.variable import Variable, VariableAggregation, VariableSynchronization
 from headrace.distribute._context import current
-from headrace.distribute._values import DistributedValues, PerReplica, reduce_values, select
+from headrace.distribute._values import DistributedValues, Mirrored, PerReplica, on_device, select
 
 Change = Callable[[Variable, Any], Any]  # Applies a value to one copy.
 
@@ -66,20 +70,29 @@ class _WrappingVariable(Variable):
             return raw.NoOp()
 
     def _aggregated(self, value: Any) -> Any:
-        if self.aggregation is VariableAggregation.ONLY_FIRST_REPLICA:
-            return select(0, value)
         if self.aggregation is VariableAggregation.NONE:
             raise ValueError(f"{self.name} needs an `aggregation` to combine the replicas' values.")
-        count = getattr(self._distribute_strategy, "num_replicas_in_sync", len(self._values))
-        result = reduce_values(self.aggregation, value, count)
+        strategy = self._distribute_strategy or tf.distribute.get_strategy()
+        if self.aggregation is VariableAggregation.ONLY_FIRST_REPLICA:
+            return strategy.extended._of_first_replica(value)
+        (result,) = strategy.extended._reduce_all(self.aggregation, [value])
         return (
             raw.Cast(result, DstT=self.dtype)
             if isinstance(result, Tensor) and result.dtype is not self.dtype
             else result
         )
 
+    def _copies(self) -> tuple[Variable, ...]:
+        """The copies that code here can reach. A program for all replicas has only its own."""
+        strategy = self._distribute_strategy
+        return self._values[:1] if strategy and strategy.extended._in_program() else self._values
+
     def _update_all(self, change: Change, value: Any) -> list[Any]:
-        return [change(copy, value) for copy in self._values]
+        copies, updates = self._copies(), []
+        for index, copy in enumerate(copies):
+            with on_device(copy.device) if len(copies) > 1 else contextlib.nullcontext():
+                updates.append(change(copy, select(index, value, Mirrored)))
+        return updates
 
     def _apply_update(self, method: str, change: Change, value: Any) -> list[Any]:
         replica = self._replica()
@@ -87,9 +100,18 @@ class _WrappingVariable(Variable):
             return [change(self._own_copy(), value)]
         if replica is None:
             return self._update_all(change, value)
-        own_copies = len(self._values) == replica.num_replicas_in_sync
-        if own_copies and (self.aggregation is VariableAggregation.NONE or len(self._values) == 1):
+        is_own = isinstance(self, DistributedValues) or method.startswith("scatter")
+        if replica.num_replicas_in_sync == 1 or (
+            is_own and self.aggregation is VariableAggregation.NONE
+        ):
             return [change(self._own_copy(), value)]
+        if self.aggregation is VariableAggregation.MEAN and self.dtype.is_integer:
+            raise ValueError(
+                f"The replicas' updates of {self.name} cannot be averaged: it holds integers. "
+                "Give it another `aggregation`."
+            )
+        if not isinstance(value, IndexedSlices):
+            value = convert_to_tensor(value, self.dtype)
         return replica.merge_call(
             lambda _, v: self._update_all(change, self._aggregated(v)), (value,)
         )
@@ -138,23 +160,32 @@ class SyncOnReadVariable(DistributedVariable):
 
     synchronization = VariableSynchronization.ON_READ
 
+    def _is_local(self) -> bool:
+        """Whether code here sees one copy, and not their aggregate."""
+        count = getattr(self._distribute_strategy, "num_replicas_in_sync", len(self._values))
+        return count == 1 or self._replica() is not None or current.updated_copy is not None
+
     def value(self) -> Tensor:
         """This replica's value, or outside the replicas the aggregate."""
-        if self._replica() is not None or len(self._values) == 1:
+        if self._is_local():
             return super().value()
-        return self._aggregated(PerReplica([copy.value() for copy in self._values]))
+        return self._aggregated(PerReplica([copy.value() for copy in self._copies()]))
 
     def _apply_update(self, method: str, change: Change, value: Any) -> list[Any]:
-        if self._replica() is not None:
+        if self._is_local():
             return [change(self._own_copy(), value)]
         if self.aggregation is not VariableAggregation.SUM:
             return self._update_all(change, value)
         if not method.startswith("assign"):
             raise ValueError(f"{method} of the summed variable {self.name} needs a replica.")
-        # The first copy takes it all, so that the sum is exact, for integers too.
-        value = self._checked(value)
-        cleared = [c.assign(raw.ZerosLike(value)) for c in self._values[1:] if method == "assign"]
-        return [change(self._primary, value), *cleared]
+        # The first replica takes it all, so that the sum is exact, for integers too.
+        value, strategy = self._checked(value), self._distribute_strategy
+        first = strategy.extended._first_replica if strategy else 0
+        if strategy and strategy.extended._in_program():
+            first = raw._ReplicaId()
+        zeros = raw.ZerosLike(value)
+        shares = [raw.SelectV2(raw.Equal(first, 0), value, zeros)] + [zeros] * len(self._values)
+        return self._update_all(change, Mirrored(shares))
 
 
 class AggregatingVariable(_WrappingVariable):
