@@ -66,8 +66,9 @@ endfunction()
 # Baseline comes first: of an inline function that several sets share, the linker keeps the first.
 add_kernels(baseline 16)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
-  add_kernels(avx2 32 -mavx2 -mfma)
-  add_kernels(avx512 64 -mavx512f -mavx512vl -mavx512dq -mavx512bw -mfma -mprefer-vector-width=512)
+  add_kernels(avx2 32 -mavx2 -mfma -mbmi)
+  add_kernels(
+    avx512 64 -mavx512f -mavx512vl -mavx512dq -mavx512bw -mfma -mbmi -mprefer-vector-width=512)
 endif()
 
 if(HEADRACE_OUTPUT_DIR)

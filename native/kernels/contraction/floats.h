@@ -63,6 +63,56 @@ HEADRACE_INLINE void for_vectors(int64_t size, F&& f) {
   if (first < size) f(first, size - first);
 }
 
+template <class V, int... Lane>
+HEADRACE_INLINE auto joined(V low, V high, std::integer_sequence<int, Lane...>) {
+#if __has_builtin(__builtin_shufflevector)
+  return __builtin_shufflevector(low, high, Lane...);
+#else
+  constexpr int half = sizeof...(Lane) / 2;
+  return Vec<float, 2 * half>{(Lane < half ? low : high)[Lane % half]...};
+#endif
+}
+
+// Four adjacent floats from each of several places that lie `stride` apart.
+template <int Lanes = kWidth>
+HEADRACE_INLINE Vec<float, Lanes> load_fours(const float* from, int64_t stride) {
+  if constexpr (Lanes == 4) {
+    Vec<float, 4> four;
+    __builtin_memcpy(&four, from, sizeof four);
+    return four;
+  } else {
+    return joined(load_fours<Lanes / 2>(from, stride),
+                  load_fours<Lanes / 2>(from + Lanes / 8 * stride, stride),
+                  std::make_integer_sequence<int, Lanes>());
+  }
+}
+
+// Within each four lanes, picks lanes A to D of eight: four of `a`, then four of `b`.
+template <int A, int B, int C, int D, int... Lane>
+HEADRACE_INLINE Floats pick(Floats a, Floats b, std::integer_sequence<int, Lane...>) {
+  constexpr int picks[] = {A, B, C, D};
+#define HEADRACE_PICKED (picks[Lane % 4] / 4 * kWidth + Lane / 4 * 4 + picks[Lane % 4] % 4)
+#if __has_builtin(__builtin_shufflevector)
+  return __builtin_shufflevector(a, b, HEADRACE_PICKED...);
+#else
+  return __builtin_shuffle(a, b, Ints{HEADRACE_PICKED...});
+#endif
+#undef HEADRACE_PICKED
+}
+
+// x[i][lane] = from[i + lane * stride].
+HEADRACE_INLINE void load_transposed(const float* from, int64_t stride, Floats (&x)[4]) {
+  constexpr std::make_integer_sequence<int, kWidth> lanes;
+  HEADRACE_UNROLL
+  for (int i = 0; i < 4; ++i) x[i] = load_fours(from + i * stride, 4 * stride);
+  const Floats low01 = pick<0, 4, 1, 5>(x[0], x[1], lanes);
+  const Floats low23 = pick<0, 4, 1, 5>(x[2], x[3], lanes);
+  const Floats high01 = pick<2, 6, 3, 7>(x[0], x[1], lanes);
+  const Floats high23 = pick<2, 6, 3, 7>(x[2], x[3], lanes);
+  x[0] = pick<0, 1, 4, 5>(low01, low23, lanes), x[1] = pick<2, 3, 6, 7>(low01, low23, lanes);
+  x[2] = pick<0, 1, 4, 5>(high01, high23, lanes), x[3] = pick<2, 3, 6, 7>(high01, high23, lanes);
+}
+
 // Where vector `v` of V starts, if the last adds only `last` lanes: it overlaps the one before.
 template <int V>
 constexpr int64_t vector_start(int v, int64_t last) {

@@ -11,22 +11,7 @@
 namespace headrace::HEADRACE_ISA::contraction {
 namespace {
 
-constexpr int64_t kMaxDepthBlock = 512;
-constexpr int64_t kBlockFloats = 64 * 1024;    // Of b.
-constexpr int64_t kFewRows = 3;                // Up to here, packing b costs more than it saves.
-constexpr int64_t kTaskWork = 16384 * kWidth;  // Multiply-adds that are worth waking a thread for.
-
-struct Range {
-  int64_t begin, end;
-  int64_t size() const { return end - begin; }
-};
-
-// Part `index` of `parts` of [0, size), cut at multiples of `unit`.
-Range share(int64_t size, int64_t unit, int64_t index, int64_t parts) {
-  if (parts == 1) return {0, size};
-  const int64_t units = ceil_div(size, unit);
-  return {units * index / parts * unit, lesser(size, units * (index + 1) / parts * unit)};
-}
+constexpr int64_t kBlockFloats = 64 * 1024;  // Of b.
 
 // Lists where the indices of a range lie in a, and in the `other` operand.
 void list_offsets(const Axes& axes, Range range, int64_t* in_a, int64_t Axis::* other,
@@ -40,16 +25,6 @@ void list_offsets(const Axes& axes, Range range, int64_t* in_a, int64_t Axis::* 
     }
     index += run, in_a += run, in_other += run;
   }
-}
-
-// The epilogue for the part of c that starts at `offset` within the first row of a batch.
-Epilogue epilogue_at(const Product& p, int64_t offset) {
-  Epilogue moved = p.epilogue;
-  if (moved.scale) moved.scale += offset % p.channels;
-  if (moved.bias) moved.bias += offset % p.channels;
-  if (moved.slope) moved.slope += offset % p.channels;
-  if (moved.residual) moved.residual += offset;
-  return moved;
 }
 
 // Whether several axes of depth step through b as one would.
@@ -70,7 +45,7 @@ void run_dot_products(const Product& p, Axis base, Range rows, Range columns, Ra
   constexpr int64_t kColumns = 64;  // Later rows find these in the cache.
   for (int64_t j = columns.begin; j < columns.end; j += kColumns) {
     const int64_t count = lesser(kColumns, columns.end - j);
-    const Epilogue epilogue = epilogue_at(p, base.c + j);
+    const Epilogue epilogue = p.epilogue_at(base.c + j);
     for (int64_t i = rows.begin; i < rows.end; ++i) {
       const Axis row = p.rows.locate(i);
       float sums[kColumns] = {};
@@ -140,13 +115,12 @@ void run_blocks(const Product& p, Range batches, Range rows, Range columns, Rang
   }
   const int64_t b_step = p.depth.inner().b;
   const bool plain = !p.packed && p.column_stride == 1 && steps_evenly(p.depth);
-  // Then a is packed anew for each block of columns, so those had better be wide than deep.
-  const bool a_is_strided = p.depth.inner().a > 4 && all_rows > kFewRows;
+  const bool a_is_strided = p.a_is_strided();
   // With few rows, memory is the limit: shallow, wide blocks read b nearly in order.
   const bool streams = plain && all_rows <= kFewRows && b_step > 8 * kWidth;
-  const int64_t blocks =
-      greater(1, ceil_div(depth.size(), streams ? 16 : kMaxDepthBlock >> a_is_strided));
-  const int64_t block_depth = greater(1, ceil_div(depth.size(), blocks));
+  const int64_t block_depth =
+      greater(1, streams ? lesser(16, depth.size()) : depth_block(p, depth.size()));
+  const int64_t blocks = greater(1, ceil_div(depth.size(), block_depth));
   const bool in_place =
       streams ||
       (plain && (rows.size() <= kTileRows || b_step <= kPanel || block_depth * b_step <= 4096));
@@ -168,7 +142,7 @@ void run_blocks(const Product& p, Range batches, Range rows, Range columns, Rang
         if (listed != k) list_offsets(p.depth, {k, k + s.depth}, a_steps, &Axis::b, b_steps);
         listed = k;
         s.accumulate = p.accumulate || block > 0;
-        s.epilogue = block + 1 == blocks ? epilogue_at(p, base.c + j) : Epilogue();
+        s.epilogue = block + 1 == blocks ? p.epilogue_at(base.c + j) : Epilogue();
         s.b_step = kPanel;
         if (p.packed) {
           s.b = p.b + base.b + j * all_depth + k * kPanel;
@@ -289,6 +263,7 @@ void multiply(const Product& p, bool may_split_depth) {
     while (parts < 32 && depth >= 4096 * parts) parts *= 2;
     if (rows * p.columns * depth >= 2 * kTaskWork) return multiply_by_parts(p, rows, depth, parts);
   }
+  if (multiply_skipping_zeros(p)) return;
   const Grid grid = choose_grid(p, batches, rows, depth);
   parallel_for(grid.batches * grid.rows * grid.columns, [&](int64_t task) {
     const int64_t outer = task / grid.columns;

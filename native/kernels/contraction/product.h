@@ -19,6 +19,22 @@ constexpr int kPanelVectors = 2;
 #endif
 constexpr int kRowBlock = 16 * kTileRows;  // The most rows that are packed at once.
 constexpr int kPanel = kPanelVectors * kWidth;
+constexpr int64_t kMaxDepthBlock = 512;
+constexpr int64_t kTaskWork = 16384 * kWidth;  // Multiply-adds that are worth waking a thread for.
+constexpr int64_t kFewRows = 3;                // Up to here, packing b costs more than it saves.
+
+struct Range {
+  int64_t begin, end;
+  int64_t size() const { return end - begin; }
+  Range moved(int64_t by) const { return {begin + by, end + by}; }
+};
+
+// Part `index` of `parts` of [0, size), cut at multiples of `unit`.
+inline Range share(int64_t size, int64_t unit, int64_t index, int64_t parts) {
+  if (parts == 1) return {0, size};
+  const int64_t units = ceil_div(size, unit);
+  return {units * index / parts * unit, lesser(size, units * (index + 1) / parts * unit)};
+}
 
 // The size of an axis, and its stride in each operand.
 struct Axis {
@@ -62,10 +78,31 @@ struct Product {
   bool accumulate = false;  // Add to what c holds.
   int64_t channels = 1;     // The length of the epilogue's vectors: the last axis of c.
   Epilogue epilogue = {};
+
+  // The epilogue for the part of c that starts at `offset` within the first row of a batch.
+  Epilogue epilogue_at(int64_t offset) const {
+    Epilogue moved = epilogue;
+    if (moved.scale) moved.scale += offset % channels;
+    if (moved.bias) moved.bias += offset % channels;
+    if (moved.slope) moved.slope += offset % channels;
+    if (moved.residual) moved.residual += offset;
+    return moved;
+  }
+
+  // Then a is packed anew for each block of columns, so those had better be wide than deep.
+  bool a_is_strided() const { return depth.inner().a > 4 && rows.size() > kFewRows; }
 };
+
+// How many terms of a sum are added up before they join those in c.
+inline int64_t depth_block(const Product& p, int64_t depth) {
+  return ceil_div(depth, greater(1, ceil_div(depth, kMaxDepthBlock >> p.a_is_strided())));
+}
 
 // Computes a product on all threads. It uses scratch slots 0, 1 and, if `may_split_depth`, 2.
 void multiply(const Product& product, bool may_split_depth = true);
+
+// The same, if one operand has enough zeros for it to pay. Otherwise false, with nothing done.
+bool multiply_skipping_zeros(const Product& product);
 
 // Up to kTileRows rows of a product, over a block of columns and of depth.
 struct Strip {
