@@ -32,12 +32,6 @@ except ImportError as error:
 # JAX ends the process when one of its own deadlines passes, so ours must always come first.
 _NEVER = 7 * 24 * 3600
 _AXIS = "workers"
-_REDUCTIONS = {
-    "Add": jax.lax.psum,
-    "Min": jax.lax.pmin,
-    "Max": jax.lax.pmax,
-    "Mul": lambda x, axis: jax.lax.all_gather(x, axis).prod(0, dtype=x.dtype),
-}
 
 
 class Channel:
@@ -56,8 +50,7 @@ class Channel:
                 jax.shard_map(body, mesh=mesh, in_specs=spec, out_specs=spec, check_vma=False)
             )
 
-        self._reductions = {name: program(each) for name, each in _REDUCTIONS.items()}
-        self._gather = program(jax.lax.all_gather)
+        self._sum, self._gather = program(jax.lax.psum), program(jax.lax.all_gather)
 
     def _run(self, program: Any, vector: np.ndarray) -> np.ndarray:
         with jax.enable_x64(True):
@@ -66,9 +59,9 @@ class Channel:
             )
             return np.asarray(program(whole).addressable_data(0))
 
-    def all_reduce(self, vector: np.ndarray, merge: str) -> np.ndarray:
-        """The workers' vectors, merged element by element."""
-        return self._run(self._reductions[merge], vector)
+    def all_sum(self, vector: np.ndarray) -> np.ndarray:
+        """The sum of the workers' vectors."""
+        return self._run(self._sum, vector)
 
     def all_gather(self, vector: np.ndarray) -> np.ndarray:
         """The workers' vectors, as the rows of a matrix."""
@@ -151,6 +144,7 @@ def connect(addresses: Sequence[tuple[str, int]], index: int, channels: int) -> 
         for channel in opened:  # Gloo connects on first use, for which it needs the coordinator.
             channel.all_gather(np.zeros(1, np.uint8))
     coordinator.shutdown()
+    opened[0].all_gather(np.zeros(1, np.uint8))  # All have left the coordinator before it closes.
     if service is not None:
         service.shutdown()
     return opened
