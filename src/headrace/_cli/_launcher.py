@@ -15,6 +15,8 @@ import time
 from collections.abc import Sequence
 from typing import IO, Any
 
+from headrace import _native
+
 _LIFELINE = "HEADRACE_LAUNCHER_PIPE"
 _PASSED_ON = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 # After a failure the others get this long to notice and end, and as long again once told to.
@@ -24,8 +26,6 @@ _output_lock = threading.Lock()
 
 def follow_launcher() -> None:
     """In a worker, end with all child processes if the launcher vanishes, as when it is killed."""
-    if _LIFELINE not in os.environ:
-        return
     pipe = int(os.environ.pop(_LIFELINE))
     os.set_inheritable(pipe, False)
 
@@ -151,6 +151,7 @@ def launch(count: int, arguments: Sequence[str]) -> int:
     cluster = {"worker": _free_addresses(count)}
     lifeline, _ = os.pipe()
     shared = os.environ | {_LIFELINE: str(lifeline), "PYTHONUNBUFFERED": "1"}
+    shared.setdefault("HEADRACE_THREADS", str(max(_native.thread_count() // count, 1)))
     command = [sys.executable, "-m", "headrace", "run", *arguments]
     workers = []
     try:

@@ -16,19 +16,26 @@ from headrace._alias import alias_tensorflow
 def _parse(arguments: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         "headrace run",
-        usage="%(prog)s [--tf1] (SCRIPT | -m MODULE) [ARGS ...]",
+        usage="%(prog)s [--tf1] [--workers N] (SCRIPT | -m MODULE) [ARGS ...]",
         description="Run a program and its child processes with `tensorflow` meaning headrace.",
         allow_abbrev=False,
     )
     parser.add_argument(
         "--tf1", action="store_true", help="use TensorFlow 1.15's names and defaults"
     )
+    parser.add_argument(
+        "--workers", type=int, metavar="N", help="run it as N workers of a cluster on this machine"
+    )
     parser.add_argument("-m", dest="module", action="store_true", help="run a module, not a script")
     parser.add_argument("program", metavar="SCRIPT")
     # All that follows the program's name is the program's, whatever it looks like.
-    split = next((i + 1 for i, text in enumerate(arguments) if text[:1] != "-"), len(arguments))
+    pairs = enumerate(zip(["", *arguments], arguments, strict=False), 1)
+    words = (end for end, (before, text) in pairs if text[:1] != "-" and before != "--workers")
+    split = next(words, len(arguments))
     options = parser.parse_args(arguments[:split])
     options.arguments = arguments[split:]
+    if options.workers is not None and options.workers < 1:
+        parser.error(f"--workers must be at least 1, got {options.workers}")
     if not options.module and not os.path.exists(options.program):
         parser.error(f"cannot open {options.program!r}: no such file")
     return options
@@ -59,6 +66,15 @@ def _run_script(path: str) -> None:
 def main(arguments: list[str]) -> None:
     """Run the program that the arguments name."""
     options = _parse(arguments)
+    if options.workers:
+        from headrace._cli._launcher import launch
+
+        flags = ["--tf1"] * options.tf1 + ["-m"] * options.module
+        sys.exit(launch(options.workers, [*flags, options.program, *options.arguments]))
+    if "HEADRACE_LAUNCHER_PIPE" in os.environ:
+        from headrace._cli._launcher import follow_launcher
+
+        follow_launcher()
     alias_tensorflow(tf1=options.tf1)
     sys.excepthook = _show_without_our_frames
     sys.argv = [options.program, *options.arguments]

@@ -47,6 +47,7 @@ op_modules = [
     f"{__name__}.formats.message_ops",
     f"{__name__}.formats.record_reader",
     "headrace.data._ops",
+    "headrace.distribute._workers_ops",
 ]
 _OFFLOAD_OPS = "headrace.offload._executors"  # Rare and heavy, so it is searched last.
 

@@ -46,6 +46,7 @@ class DatasetBase(DatasetV2):
     _label = ""
     _options: Any = None
     _sources: tuple[Any, ...] = ()
+    _recipe: Any = None  # The op type, inputs and attributes, so that a rewrite can remake it.
     _batch_size: Any = None  # Of the last `batch` on the way to this dataset.
 
     @classmethod
@@ -62,12 +63,13 @@ class DatasetBase(DatasetV2):
     def _made_by(cls, op: Any, spec: Any, *inputs: Any, **attrs: Any) -> Any:
         """The dataset that an op makes. Datasets among the inputs pass on their options."""
         sources = [x for x in nest.flatten(inputs) if isinstance(x, DatasetBase)]
+        given = inputs
         if sources:
             inputs = nest.map_structure(lambda x: getattr(x, "_variant_tensor", x), inputs)
         typed = {k: v for k, v in _structure.flat_attrs(spec).items() if k in op.signature.attrs}
         label = "_" + op.name.lstrip("_").partition("Dataset")[0] + "Dataset"
         result = cls._of(op(*inputs, **typed | attrs), spec, label)
-        result._sources = tuple(sources)
+        result._sources, result._recipe = tuple(sources), (op.name, given, typed | attrs)
         for source in sources:
             result._batch_size = source._batch_size
             if source._options is not None:

@@ -1,4 +1,4 @@
-"""Options of a dataset. They are hints about speed: none changes which elements come."""
+"""Options of a dataset. But for the shard policy of a cluster, they are hints about speed."""
 
 from __future__ import annotations
 

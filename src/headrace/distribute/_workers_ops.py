@@ -105,7 +105,9 @@ send.shape(lambda value, *group: value.shape)
 
 
 @send.kernel
-def _send_kernel(value: Any, size: Any, group: Any, instance: Any, *, timeout_seconds: float) -> Any:
+def _send_kernel(
+    value: Any, size: Any, group: Any, instance: Any, *, timeout_seconds: float
+) -> Any:
     collective = _collective(size, group, instance, timeout_seconds)
     return value if collective is None else collective.broadcast(value, sends=True)
 

@@ -168,13 +168,19 @@ class Skip(Stage):
 )
 class Shard(Stage):
     def __init__(self, source: Source, shards: int, index: int, *, require_non_empty: bool) -> None:
-        at_least(1, num_shards=shards)
-        if not 0 <= index < shards:
+        self._is_hint = shards == -1  # SHARD_HINT, which a strategy replaces before it is read.
+        at_least(1, num_shards=abs(shards) if self._is_hint else shards)
+        if not 0 <= index < shards and not self._is_hint:
             raise ValueError(f"index must be between 0 and {shards - 1}, got {index}.")
         super().__init__(source)
         self._shards, self._index, self._needs_all = shards, index, require_non_empty
 
     def elements(self) -> Items:
+        if self._is_hint:
+            yield errors.FailedPreconditionError.of(
+                "SHARD_HINT needs a distribution strategy, and the auto-shard policy HINT."
+            )
+            return
         position = 0
         for item in self.source.elements():
             if type(item) is not tuple or position % self._shards == self._index:
@@ -184,7 +190,7 @@ class Shard(Stage):
             yield invalid(f"The dataset has {position} elements for {self._shards} shards.")
 
     def cardinality(self) -> int:
-        count = self.source.cardinality()
+        count = UNKNOWN if self._is_hint else self.source.cardinality()
         return count if count < 0 else len(range(self._index, count, self._shards))
 
 
