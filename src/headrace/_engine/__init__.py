@@ -36,7 +36,7 @@ def _load_op_modules(op_type: str = "") -> Iterator[None]:
     # Searching the text is far quicker than importing, so modules that name the op come first.
     sources, quoted = _op_sources(), f'"{op_type}"'.encode()
     likely = (module for module, text in sources.items() if quoted in text)
-    for module in itertools.chain(likely, op_modules, sources, [_OFFLOAD_OPS]):
+    for module in itertools.chain(likely, op_modules, sources, _RARE_OPS):
         importlib.import_module(module)
         yield None
 
@@ -47,9 +47,9 @@ op_modules = [
     f"{__name__}.formats.message_ops",
     f"{__name__}.formats.record_reader",
     "headrace.data._ops",
-    "headrace.distribute._workers_ops",
 ]
-_OFFLOAD_OPS = "headrace.offload._executors"  # Rare and heavy, so it is searched last.
+# Rare and heavy, so they are searched last.
+_RARE_OPS = ["headrace.distribute._workers_ops", "headrace.offload._executors"]
 
 hooks.load_op_modules = _load_op_modules
 hooks.compile_function = _deferred("backends.cpu.runner", "compile_function")

@@ -23,7 +23,7 @@ from headrace.distribute._workers_link import link_of_size
 _GROUP = "group_size: int32, group_key: int32, instance_key: int32"
 _ORDERED = f"input: T, {_GROUP}, ordering_token: Nordering_token * resource -> data: T"
 _ORDERING: dict[str, Any] = {"is_stateless": False, "Nordering_token": Attr("int", 0)}
-_VALUES = {*dtypes.NUMBERS, dtypes.bool, dtypes.string}
+_VALUES = dtypes.NUMBERS | {dtypes.bool, dtypes.string}
 
 
 def _define(op_type: str, signature: str, **attrs: Any) -> OpDef:
