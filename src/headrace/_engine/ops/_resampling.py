@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from headrace._engine.ops._any_array import xp
+
 _HALF, _ONE = np.float32(0.5), np.float32(1)
 _CUBIC_STEPS = 1024  # ResizeBicubic rounds positions to this fraction of a pixel.
 
@@ -45,7 +47,7 @@ class Taps(NamedTuple):
 
 def round_half_away(x: np.ndarray) -> np.ndarray:
     """Round as C does."""
-    return np.trunc(x.astype(np.float64) + np.copysign(0.5, x))
+    return xp.trunc(x.astype(np.float64) + xp.copysign(0.5, x))
 
 
 def _step(size: int, count: int, align_corners: bool) -> np.float32:

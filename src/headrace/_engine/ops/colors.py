@@ -13,6 +13,7 @@ from headrace._engine.core.op_call import OpCall
 from headrace._engine.core.registry import OpDef, define_op
 from headrace._engine.core.shape import TensorShape
 from headrace._engine.core.tensor import Tensor
+from headrace._engine.ops._any_array import xp
 from headrace._engine.ops._numeric import cast, widened
 from headrace._engine.ops._rules import Gradients, batch_elementwise, same_shape, zeros_like
 
@@ -28,19 +29,19 @@ def _color_shape(images: Tensor, *rest: Tensor) -> TensorShape:
 
 
 def _to_hsv(images: np.ndarray) -> list[np.ndarray]:
-    red, green, blue = np.moveaxis(widened(images), -1, 0)
-    value = np.maximum(np.maximum(red, green), blue)
-    spread = value - np.minimum(np.minimum(red, green), blue)
-    others = np.where(green == value, (blue - red) / spread + 2, (red - green) / spread + 4)
-    hue = np.where(spread > 0, np.where(red == value, (green - blue) / spread, others), 0) / 6
-    return [hue + (hue < 0), np.where(value > 0, spread / value, 0), value]
+    red, green, blue = xp.moveaxis(widened(images), -1, 0)
+    value = xp.maximum(xp.maximum(red, green), blue)
+    spread = value - xp.minimum(xp.minimum(red, green), blue)
+    others = xp.where(green == value, (blue - red) / spread + 2, (red - green) / spread + 4)
+    hue = xp.where(spread > 0, xp.where(red == value, (green - blue) / spread, others), 0) / 6
+    return [hue + (hue < 0), xp.where(value > 0, spread / value, 0), value]
 
 
 def _mixture(hue: np.ndarray) -> np.ndarray:
     """The purest colour of each hue."""
     sixths = hue * 6
-    levels = [np.abs(sixths - 3) - 1, 2 - np.abs(sixths - 2), 2 - np.abs(sixths - 4)]
-    return np.stack(levels, -1).clip(0, 1)
+    levels = [xp.abs(sixths - 3) - 1, 2 - xp.abs(sixths - 2), 2 - xp.abs(sixths - 4)]
+    return xp.stack(levels, -1).clip(0, 1)
 
 
 def _to_rgb(hue: np.ndarray, saturation: np.ndarray, value: np.ndarray) -> np.ndarray:
@@ -48,9 +49,9 @@ def _to_rgb(hue: np.ndarray, saturation: np.ndarray, value: np.ndarray) -> np.nd
 
 
 to_hsv = define_op("RGBToHSV", "images: T -> output: T", T=_ANY_FLOAT)
-to_hsv.kernel(lambda images: np.stack(_to_hsv(images), -1))
+to_hsv.kernel(lambda images: xp.stack(_to_hsv(images), -1))
 to_rgb = define_op("HSVToRGB", "images: T -> output: T", T=_ANY_FLOAT)
-to_rgb.kernel(lambda images: _to_rgb(*np.moveaxis(widened(images), -1, 0)))
+to_rgb.kernel(lambda images: _to_rgb(*xp.moveaxis(widened(images), -1, 0)))
 for _op in (to_hsv, to_rgb):
     _op.shape(_color_shape)
     batch_elementwise(_op)
@@ -104,7 +105,7 @@ def _hue_kernel(images: np.ndarray, delta: np.ndarray) -> np.ndarray:
 def _saturation_kernel(images: np.ndarray, scale: np.ndarray) -> np.ndarray:
     _check(images, scale)
     hue, saturation, value = _to_hsv(images)
-    return _to_rgb(hue, np.clip(saturation * scale, 0, 1), value)
+    return _to_rgb(hue, xp.clip(saturation * scale, 0, 1), value)
 
 
 contrast = _define_adjustment("AdjustContrastv2", "contrast_factor", same_shape)

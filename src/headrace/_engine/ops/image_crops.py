@@ -16,6 +16,7 @@ from headrace._engine.core.op_call import OpCall
 from headrace._engine.core.registry import define_op
 from headrace._engine.core.static import value_as_shape
 from headrace._engine.core.tensor import Tensor
+from headrace._engine.ops._any_array import surely, xp
 from headrace._engine.ops._nn_rules import check_shape, sizes_of, widened
 from headrace._engine.ops._resampling import round_half_away
 from headrace._engine.ops._rules import Gradients, shape_of
@@ -59,10 +60,10 @@ def _samples(boxes: np.ndarray, axis: int, size: int, count: int, method: str) -
         at = start * last + np.arange(count, dtype=np.float32) * step
     else:
         at = np.float32(0.5) * (start + end) * last
-    at = np.expand_dims(at, 2 - axis)
+    at = xp.expand_dims(at, 2 - axis)
     inside = (at >= 0) & (at <= last)
-    at = np.where(inside, round_half_away(at).astype(np.float32) if method == "nearest" else at, 0)
-    low, high = np.floor(at), np.ceil(at)
+    at = xp.where(inside, round_half_away(at).astype(np.float32) if method == "nearest" else at, 0)
+    low, high = xp.floor(at), xp.ceil(at)
     return _Samples(low.astype(int), high.astype(int), (at - low)[..., None], inside[..., None])
 
 
@@ -74,9 +75,9 @@ def _grid(shape: Any, boxes: np.ndarray, owners: np.ndarray, size: Any, method: 
         boxes, owners = boxes.reshape(0, 4), owners.reshape(0)
     check_shape("the boxes", boxes.shape, (owners.size, 4))
     check_shape("the box indices", owners.shape, (len(boxes),))
-    if not np.isfinite(boxes).all():
+    if surely(~xp.isfinite(boxes)):
         raise ValueError("the boxes must be finite.")
-    if ((owners < 0) | (owners >= shape[0])).any():
+    if surely((owners < 0) | (owners >= shape[0])):
         raise errors.OutOfRangeError.of(f"box indices must be in [0, {shape[0]}), got {owners}.")
     axes = [_samples(boxes, axis, shape[axis + 1], size[axis], method) for axis in range(2)]
     return owners[:, None, None], *axes
@@ -105,7 +106,7 @@ def _crop_kernel(
         top_right, bottom_left, bottom_right = corners
         top = values + (top_right - values) * x.fraction
         values = top + (bottom_left + (bottom_right - bottom_left) * x.fraction - top) * y.fraction
-    return np.where(y.inside & x.inside, values, np.float32(extrapolation_value))
+    return xp.where(y.inside & x.inside, values, np.float32(extrapolation_value))
 
 
 @crop.gradient
@@ -140,15 +141,16 @@ def _by_boxes_kernel(grads: np.ndarray, image: np.ndarray, boxes: Any, owners: A
     owners, y, x = _grid(image.shape, boxes, owners, grads.shape[1:3], "bilinear")
     check_shape("the gradient", grads.shape, (len(owners), *grads.shape[1:3], image.shape[3]))
     a, b, c, d = _corners(image, owners, y, x)
-    grads = np.where(y.inside & x.inside, grads, 0)
+    grads = xp.where(y.inside & x.inside, grads, 0)
     down = (grads * ((1 - x.fraction) * (c - a) + x.fraction * (d - b))).sum((2, 3))
     across = (grads * ((1 - y.fraction) * (b - a) + y.fraction * (d - c))).sum((1, 3))
-    result = np.empty((len(owners), 4))
+    starts, ends = [], []
     for axis, slopes in enumerate((down, across)):
         along = np.linspace(0, 1, slopes.shape[1]) if slopes.shape[1] > 1 else np.array([0.5])
         slopes = slopes * (image.shape[axis + 1] - 1)
-        result[:, axis], result[:, axis + 2] = slopes @ (1 - along), slopes @ along
-    return result
+        starts.append(slopes @ (1 - along))
+        ends.append(slopes @ along)
+    return xp.stack(starts + ends, 1)
 
 
 def _glimpse_shape(images: Tensor, size: Tensor, offsets: Tensor) -> Any:
@@ -212,15 +214,15 @@ def _folded(at: np.ndarray, size: int, fill_mode: str) -> np.ndarray:
         return at
     outside = (at < 0) | (at > size - 1)
     if fill_mode == "REFLECT":
-        moved = np.where(at < 0, -at - 1, at)
-        moved = np.where(moved < 0, moved, moved % (2 * size))
-        at = np.where(outside, np.where(moved >= size, 2 * size - moved - 1, moved), at)
+        moved = xp.where(at < 0, -at - 1, at)
+        moved = xp.where(moved < 0, moved, moved % (2 * size))
+        at = xp.where(outside, xp.where(moved >= size, 2 * size - moved - 1, moved), at)
     elif fill_mode == "WRAP":
-        laps = np.where(at < 0, np.trunc(-at / max(size - 1, 1)) + 1, -np.trunc(at / (size - 1)))
-        at = np.where(outside, at + size * laps if size > 1 else 0, at)
+        laps = xp.where(at < 0, xp.trunc(-at / max(size - 1, 1)) + 1, -xp.trunc(at / (size - 1)))
+        at = xp.where(outside, at + size * laps if size > 1 else 0, at)
     elif fill_mode != "NEAREST":
         raise ValueError(f"fill_mode must be CONSTANT, REFLECT, WRAP or NEAREST, got {fill_mode}.")
-    return np.clip(at, 0, size - 1)
+    return xp.clip(at, 0, size - 1)
 
 
 def _transform_kernel(
@@ -240,19 +242,19 @@ def _transform_kernel(
     depth = g * columns + h * rows + 1
     x = _folded((a * columns + b * rows + c) / depth, width, fill_mode)
     y = _folded((d * columns + e * rows + f) / depth, height, fill_mode)
-    x, y = (np.where(np.isfinite(at) & (depth != 0), at, -2) for at in (x, y))
-    owners, fill = np.arange(batch)[:, None, None], np.asarray(fill).astype(images.dtype)
+    x, y = (xp.where(xp.isfinite(at) & (depth != 0), at, -2) for at in (x, y))
+    owners, fill = np.arange(batch)[:, None, None], xp.asarray(fill).astype(images.dtype)
 
     def read(row: np.ndarray, column: np.ndarray) -> np.ndarray:
         inside = (row >= 0) & (row < height) & (column >= 0) & (column < width)
-        row, column = (np.where(inside, at, 0).astype(int) for at in (row, column))
-        return widened(np.where(inside[..., None], images[owners, row, column], fill))
+        row, column = (xp.where(inside, at, 0).astype(int) for at in (row, column))
+        return widened(xp.where(inside[..., None], images[owners, row, column], fill))
 
     if interpolation == "NEAREST":
         return read(round_half_away(y), round_half_away(x))
     if interpolation != "BILINEAR":
         raise ValueError(f"interpolation must be NEAREST or BILINEAR, got {interpolation!r}.")
-    top, left = np.floor(y), np.floor(x)
+    top, left = xp.floor(y), xp.floor(x)
     upper, lower = (
         (left + 1 - x)[..., None] * read(row, left) + (x - left)[..., None] * read(row, left + 1)
         for row in (top, top + 1)

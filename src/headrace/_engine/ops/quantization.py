@@ -12,6 +12,7 @@ from headrace._engine.core.dtypes import DType
 from headrace._engine.core.op_call import OpCall
 from headrace._engine.core.registry import define_op
 from headrace._engine.core.tensor import Tensor
+from headrace._engine.ops._any_array import surely, xp
 from headrace._engine.ops._rules import Gradients, batch_elementwise, same_shape, zeros_like
 
 _ONE, _HALF = np.float32(1), np.float32(0.5)
@@ -20,13 +21,13 @@ _MODE = Attr("string", "MIN_COMBINED", frozenset({"MIN_COMBINED", "MIN_FIRST", "
 
 
 def _round_away(x: Any) -> Any:
-    whole = np.trunc(x)
-    return whole + np.trunc(2 * (x - whole))
+    whole = xp.trunc(x)
+    return whole + xp.trunc(2 * (x - whole))
 
 
 _ROUNDINGS: dict[str, Any] = {
-    "HALF_TO_EVEN": np.rint,
-    "HALF_UP": lambda x: np.floor(x + _HALF),
+    "HALF_TO_EVEN": xp.rint,
+    "HALF_UP": lambda x: xp.floor(x + _HALF),
     "HALF_AWAY_FROM_ZERO": _round_away,
 }
 
@@ -41,16 +42,16 @@ def _grid(low: Any, high: Any, num_bits: int, narrow_range: bool) -> tuple[Any, 
         raise ValueError(f"num_bits must be from 2 to 16, got {num_bits}.")
     first, last = np.float32(narrow_range), np.float32(2**num_bits - 1)
     step = (high - low) / (last - first)
-    zero = _round_away(np.clip(first - low / step, first, last))
+    zero = _round_away(xp.clip(first - low / step, first, last))
     return (first - zero) * step, (last - zero) * step, (last - first) / (high - low)
 
 
 def _fake_quant(x: np.ndarray, low: Any, high: Any, *, num_bits: int, narrow_range: bool) -> Any:
     start, end, density = _grid(low, high, num_bits, narrow_range)
     step = (high - low) / np.float32(2**num_bits - 1 - narrow_range)
-    zero = np.floor(-start * density + _HALF)
-    levels = np.floor((np.clip(x, start, end) - start) * density - zero + _HALF)
-    return np.where((low == 0) & (high == 0), np.float32(0), levels * step)
+    zero = xp.floor(-start * density + _HALF)
+    levels = xp.floor((xp.clip(x, start, end) - start) * density - zero + _HALF)
+    return xp.where((low == 0) & (high == 0), np.float32(0), levels * step)
 
 
 def _fake_quant_gradients(
@@ -127,9 +128,9 @@ def _symmetric_scale(low: Any, high: Any, first: int, last: int) -> tuple[Any, A
     """The most levels per unit with which both ends fit, and the range that the levels span."""
     kind = low.dtype.type
     widest = kind(np.finfo(np.float32).max)
-    from_low = np.where(low * kind(first) > 0, kind(first) / low, widest)
-    from_high = np.where(high * kind(last) > 0, kind(last) / high, widest)
-    scale = np.minimum(from_low, from_high)
+    from_low = xp.where(low * kind(first) > 0, kind(first) / low, widest)
+    from_high = xp.where(high * kind(last) > 0, kind(last) / high, widest)
+    scale = xp.minimum(from_low, from_high)
     return scale, kind(first) / scale, kind(last) / scale
 
 
@@ -138,14 +139,14 @@ def _round_trip(x: np.ndarray, low: Any, high: Any, *bits: np.ndarray, **attrs: 
     x = x.astype(np.promote_types(x.dtype, np.float32), copy=False)
     if not attrs["range_given"]:
         low, high = x.min(_other_axes(x, axis)), x.max(_other_axes(x, axis))
-    elif (low > high).any():
+    elif surely(low > high):
         raise ValueError(f"input_min {low} must not be above input_max {high}.")
     low, high = _per_channel(x, axis, low.astype(x.dtype), high.astype(x.dtype))
     last = 2 ** (count - attrs["signed_input"]) - 1
     first = attrs["narrow_range"] - last - 1 if attrs["signed_input"] else 0
     scale, low, high = _symmetric_scale(low, high, first, last)
     rounding = _ROUNDINGS[attrs.get("round_mode", "HALF_TO_EVEN")]
-    return rounding(np.clip(x, low, high) * scale) / scale
+    return rounding(xp.clip(x, low, high) * scale) / scale
 
 
 def _round_trip_gradient(call: OpCall, upstream: Tensor) -> Gradients:
@@ -179,7 +180,7 @@ round_trip_grad.shape(lambda upstream, *given: [x.shape for x in given])
 @round_trip_grad.kernel
 def _round_trip_grad_kernel(upstream: np.ndarray, x: np.ndarray, *bounds: Any, axis: int) -> Any:
     low, high = _per_channel(x, axis, *bounds)
-    return [upstream * ((x >= low) & (x <= high)), *map(np.zeros_like, bounds)]
+    return [upstream * ((x >= low) & (x <= high)), *map(xp.zeros_like, bounds)]
 
 
 @round_trip_grad.gradient
@@ -206,23 +207,23 @@ quantize.shape(lambda x, low, high, *, axis: [x.shape] + [[] if axis == -1 else 
 
 @quantize.kernel
 def _quantize_kernel(x: np.ndarray, low: Any, high: Any, *, T: DType, **attrs: Any) -> Any:
-    if (low > high).any():
+    if surely(low > high):
         raise ValueError(f"min_range {low} must not be above max_range {high}.")
     low, high = _per_channel(x, attrs["axis"], low, high)
-    least = np.maximum(_ONE, np.maximum(abs(low), abs(high))) * attrs["ensure_minimum_range"]
-    low = np.minimum(low, 0)
-    high = np.maximum(np.maximum(high, low + least), 0)
+    least = xp.maximum(_ONE, xp.maximum(abs(low), abs(high))) * attrs["ensure_minimum_range"]
+    low = xp.minimum(low, 0)
+    high = xp.maximum(xp.maximum(high, low + least), 0)
     first, last, rounding = int(T.min), int(T.max), _ROUNDINGS[attrs["round_mode"]]
     scale = np.float32(last - first) / (high - low)
     if attrs["mode"] == "SCALED":
         scale, low, high = _symmetric_scale(low, high, first + attrs["narrow_range"], last)
-        levels = rounding(np.clip(x, low, high) * scale)
+        levels = rounding(xp.clip(x, low, high) * scale)
     elif attrs["mode"] == "MIN_FIRST":
         levels = _round_away(x * scale) - _round_away(low * scale) + first
     else:
-        levels = rounding((np.clip(x, low, high) - low) * scale + first)
+        levels = rounding((xp.clip(x, low, high) - low) * scale + first)
     shape = () if attrs["axis"] == -1 else (-1,)
-    return np.clip(np.float64(levels), first, last), low.reshape(shape), high.reshape(shape)
+    return xp.clip(levels.astype(np.float64), first, last), low.reshape(shape), high.reshape(shape)
 
 
 dequantize = define_op(
@@ -243,8 +244,8 @@ def _dequantize_kernel(x: np.ndarray, low: Any, high: Any, *, T: DType, **attrs:
     first, last, levels = int(T.min), int(T.max), x.astype(np.float32)
     if attrs["mode"] == "SCALED":
         from_low = low / (first + attrs["narrow_range"]) if first else -np.inf
-        return levels * np.maximum(from_low, high / last)
+        return levels * xp.maximum(from_low, high / last)
     step = (high - low) / np.float32(last - first)
     if attrs["mode"] == "MIN_FIRST":
-        low = np.where(step == 0, low, _round_away(low / step) * step)
+        low = xp.where(step == 0, low, _round_away(low / step) * step)
     return (levels - first) * step + low

@@ -48,7 +48,7 @@ def quotient(x: Value, y: Any) -> Value:
 
 
 def transposed_map(linear: Callable[[Value], Value], shape: Sequence[int], dy: Value) -> Value:
-    """The gradient of a linear function by its input, which has this shape and the dtype of `dy`."""
+    """The gradient of a linear function whose input has this shape, and the dtype of `dy`."""
     if not dy.size or 0 in shape:
         return jnp.zeros(shape, dy.dtype)
     source = jax.ShapeDtypeStruct(tuple(shape), dy.dtype)

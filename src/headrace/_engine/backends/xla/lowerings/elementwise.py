@@ -18,6 +18,7 @@ from headrace._engine.backends.xla.lowerings._arrays import (
     quotient,
 )
 from headrace._engine.backends.xla.lowerings._linear import followed
+from headrace._engine.core import dtypes
 from headrace._engine.core.dtypes import DType
 from headrace._engine.ops._numeric import widened
 from headrace._engine.ops.activations import SELU_SCALE, SELU_SCALE_ALPHA
@@ -168,6 +169,10 @@ def _cast(x: Value, *, SrcT: DType, DstT: DType, Truncate: bool) -> Value:
         dropped = max(int(jnp.finfo(x.dtype).nmant - jnp.finfo(DstT.numpy).nmant), 0)
         bits = lax.bitcast_convert_type(x, f"u{x.dtype.itemsize}") >> dropped << dropped
         x = jnp.where(jnp.isnan(x), x, lax.bitcast_convert_type(bits, x.dtype))
+    if DstT in dtypes.INDICES and jnp.issubdtype(x.dtype, jnp.floating):
+        # XLA saturates. What does not fit gives the least integer, as it does on a CPU.
+        fits = abs(widened(x)) < -float(DstT.min)
+        return jnp.where(fits, x.astype(DstT.numpy), DstT.min)
     return followed(x.astype(DstT.numpy), np.positive, x)
 
 

@@ -23,6 +23,12 @@ def _polygamma(order: Value, x: Value) -> Value:
     return jnp.where((order >= 0) & (order % 1 == 0), lax.polygamma(order, x), jnp.nan)
 
 
+def _exponential_integral(x: Value) -> Value:
+    usable = (x > 0) & (x < jnp.inf)  # JAX's iteration may not end on anything else.
+    edges = jnp.where(x == 0, -jnp.inf, jnp.where(x > 0, x, jnp.nan))
+    return jnp.where(usable, special.expi(jnp.where(usable, x, 1)), edges)
+
+
 def _gamma_sample_slope(a: Value, x: Value) -> Value:
     """How a sample moves with the shape parameter while its quantile stays the same."""
     density = jnp.exp((a - 1) * jnp.log(x) - x - lax.lgamma(a))
@@ -37,7 +43,7 @@ lower_all(
         "Ndtri": special.ndtri,
         "Lgamma": lax.lgamma,
         "Digamma": lambda x: jnp.where(x == 0, -jnp.inf, lax.digamma(x)),
-        "Expint": lambda x: jnp.where(x < 0, jnp.nan, special.expi(abs(x))),
+        "Expint": _exponential_integral,
         "FresnelSin": lambda x: special.fresnel(x)[0],
         "FresnelCos": lambda x: special.fresnel(x)[1],
         "Spence": special.spence,
