@@ -8,15 +8,41 @@ from collections.abc import Sequence
 import numpy as np
 
 from headrace import _native
-from headrace._engine.backends.cpu.interpreter import Interpreter, has_loop
+from headrace._engine.backends.cpu.interpreter import Interpreter
+from headrace._engine.backends.cpu.lowering import find_lowering
+from headrace._engine.compiler.cleanup import CASES, IFS, LOOPS
 from headrace._engine.compiler.pipeline import optimize, specialize
 from headrace._engine.core.function import Function
+from headrace._engine.core.graph import Operation
 from headrace._engine.core.hooks import Runner
 
+_CONTROL_FLOW = IFS | CASES | LOOPS
 _MAX_PLANS = 64
 _MAX_COUNTED_SHAPES = 1024
 _MAX_SPLITS = 4  # How many data-dependent sizes in a row get plans for what follows them.
 _CALLS_PER_PLAN = 4
+
+
+def _needs_python(node: Operation) -> bool:
+    """Whether a node, or one inside it, works on arrays of data and has no native form."""
+    if functions := node.functions():
+        return any(_needs_python(inner) for function in functions for inner in function.nodes)
+    if any(tensor.dtype.numpy.hasobject for tensor in (*node.inputs, *node.outputs)):
+        return False  # The planner has rules of its own for variables and lists.
+    # Shape arithmetic needs no native form, since a plan folds it.
+    data = [x for x in node.inputs if x.dtype.is_floating and x.shape.rank and x.op.type != "Const"]
+    return bool(data and node.outputs) and find_lowering(node.type) is None
+
+
+def _may_loop_natively(function: Function) -> bool:
+    """Whether there is a loop that a plan would speed up. One in Python plans its own body."""
+    return any(
+        not _needs_python(node)
+        if node.type in LOOPS
+        else any(map(_may_loop_natively, node.functions()))
+        for node in function.nodes
+        if node.type in _CONTROL_FLOW
+    )
 
 
 class _Runner:
@@ -28,7 +54,7 @@ class _Runner:
         self._calls: dict[bytes, int] = {}
         self._plans_made = 0
         # One call of a loop may be a whole program, so it does not wait for a second.
-        self._first_threshold = 1 if has_loop(self._function) else 2
+        self._first_threshold = 1 if _may_loop_natively(self._function) else 2
         self.dispatcher = _native.Dispatcher({}, self._miss, ())
 
     @functools.cached_property
