@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 from typing import Any
 
+from headrace._engine.core.devices import DeviceSpec
 from headrace._engine.core.graph import get_default_graph
 from headrace._engine.core.state import current_scopes, eager_mode, executing_eagerly
 from headrace._engine.core.tensor import HOST_DEVICE
@@ -32,6 +33,10 @@ class _Context:
     def device_name(self) -> str:
         devices = [device for device in current_scopes().devices if isinstance(device, str)]
         return devices[-1] if devices else ""
+
+    @property
+    def device_spec(self) -> DeviceSpec:
+        return DeviceSpec.from_string(self.device_name)
 
     def devices(self) -> list[str]:
         return [HOST_DEVICE]

@@ -6,6 +6,7 @@ from typing import Any
 
 from headrace._engine.transforms.control import branches as _branches
 from headrace._engine.transforms.control.branches import case, switch_case
+from headrace._engine.transforms.control.critical_section import CriticalSection
 from headrace._engine.transforms.control.folds import foldl, foldr, scan
 from headrace._engine.transforms.control.loops import while_loop
 from headrace._engine.transforms.control.tensor_array import TensorArray, TensorArraySpec
@@ -13,8 +14,8 @@ from headrace._engine.transforms.jacobians import hessians
 from headrace._engine.transforms.vectorize.maps import map_fn, vectorized_map
 
 __all__ = [
-    "TensorArray", "TensorArraySpec", "case", "cond", "foldl", "foldr", "hessians", "map_fn",
-    "scan", "switch_case", "vectorized_map", "while_loop",
+    "CriticalSection", "TensorArray", "TensorArraySpec", "case", "cond", "foldl", "foldr",
+    "hessians", "map_fn", "scan", "switch_case", "vectorized_map", "while_loop",
 ]  # fmt: skip
 
 

@@ -205,7 +205,10 @@ def conv_transpose(
     name: str | None = None,
 ) -> Tensor:
     """The transpose of `convolution`, for as many spatial axes as `output_shape` has."""
-    spatial = len(output_shape) - 2
+    rank = output_shape.shape[0] if isinstance(output_shape, Tensor) else len(output_shape)
+    if rank is None:
+        raise ValueError("The length of `output_shape` must be known.")
+    spatial = int(rank) - 2
     attrs = window_attrs(spatial, strides, padding, data_format, dilations)
     return _transposed(spatial, input, filters, output_shape, attrs, name or "conv_transpose")
 

@@ -204,6 +204,12 @@ class ArrayAssertions(absltest.TestCase):
         """Assert that the block raises a matching `tf.errors.OpError`."""
         return self.assertRaisesWithPredicateMatch(errors.OpError, expected_err_re_or_predicate)
 
+    def assertRaisesIncompatibleShapesError(
+        self, exception_type: Any = errors.InvalidArgumentError
+    ) -> Any:
+        """Assert that the block raises an error about shapes that do not fit together."""
+        return self.assertRaisesRegex(exception_type, "[Ii]ncompatible|broadcast|must be equal")
+
     # Python 3.12 dropped these names, and old tests still use them.
     assertRaisesRegexp = absltest.TestCase.assertRaisesRegex
     assertRegexpMatches = absltest.TestCase.assertRegex

@@ -24,6 +24,11 @@ def _text(value: Any) -> str:
     return value
 
 
+def _integer(value: Any) -> int:
+    is_whole = isinstance(value, (float, np.floating)) and value.is_integer()
+    return int(value) if is_whole else operator.index(value)
+
+
 def _flag(value: Any) -> bool:
     if value not in (True, False):
         raise TypeError(f"expected True or False, got {value!r}")
@@ -31,7 +36,7 @@ def _flag(value: Any) -> bool:
 
 
 _NORMALIZERS: dict[str, Callable[[Any], Any]] = {
-    "int": operator.index,
+    "int": _integer,
     "float": lambda value: float(np.float32(value)),  # Files hold float attributes in 32 bits.
     "bool": _flag,
     "string": _text,

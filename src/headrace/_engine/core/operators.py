@@ -17,6 +17,11 @@ if TYPE_CHECKING:
     from headrace._engine.core.tensor import Tensor
 
 
+_ARITHMETIC = (
+    "add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or", "xor",
+)  # fmt: skip
+
+
 class Reference:
     """A hashable stand-in for a tensor or variable, equal only to one for the same object."""
 
@@ -34,6 +39,11 @@ class Reference:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Reference) and other._wrapped is self._wrapped
+
+    def __lt__(self, other: Reference) -> bool:  # `nest` sorts the keys of dicts.
+        if not isinstance(other, Reference):
+            return NotImplemented
+        return id(self._wrapped) < id(other._wrapped)
 
     def __repr__(self) -> str:
         return f"<Reference wrapping {self._wrapped!r}>"
@@ -118,6 +128,16 @@ class Operators(TensorValued):
     __le__ = _binary(_op("LessEqual"), None)[0]
     __gt__ = _binary(_op("Greater"), None)[0]
     __ge__ = _binary(_op("GreaterEqual"), None)[0]
+
+    OVERLOADABLE_OPERATORS = frozenset(
+        f"__{name}__"
+        for names in (
+            _ARITHMETIC,
+            [f"r{name}" for name in _ARITHMETIC],
+            ["lt", "le", "gt", "ge", "eq", "ne", "neg", "abs", "invert", "getitem"],
+        )
+        for name in names
+    )
 
     def __neg__(self) -> Tensor:
         return raw.Neg(self)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from headrace._engine.core import dtypes
-from headrace._engine.core.attrs import REQUIRED, Attr, as_attr
+from headrace._engine.core.attrs import INDEX_TYPE, REQUIRED, Attr, as_attr
 from headrace._engine.core.convert import convert_to_tensor, find_dtype
 from headrace._engine.core.dtypes import DType
 from headrace._engine.core.tensor import Tensor
@@ -118,8 +118,10 @@ class Signature:
             # Tensors settle a shared dtype first, so that plain numbers adapt to them.
             if arg.type_attr and arg.type_attr not in attrs:
                 dtype = value.dtype if isinstance(value, Tensor) else find_dtype(value)
-                if dtype is not None:
+                if dtype is not None and not self._is_made_of_indices(arg, value, dtype):
                     attrs[arg.type_attr] = self._normalize(arg.type_attr, dtype)
+                elif dtype is not None:
+                    attrs[arg.type_attr] = self.defaults[arg.type_attr]
             groups.append(value)
         flat: list[Tensor] = []
         for arg, value in zip(self.inputs, groups, strict=True):
@@ -136,6 +138,12 @@ class Signature:
             else:
                 flat.append(self._convert(arg, value, attrs, name))
         return flat
+
+    def _is_made_of_indices(self, arg: Arg, value: Any, dtype: DType) -> bool:
+        """Whether this is a list of sizes with float tensors in it, which TensorFlow casts."""
+        is_list = isinstance(value, (list, tuple)) and not arg.is_list
+        wants_indices = is_list and self.attrs[arg.type_attr or ""] is INDEX_TYPE
+        return wants_indices and dtype.is_floating
 
     def _convert(self, arg: Arg, value: Any, attrs: Attrs, name: str) -> Tensor:
         key = arg.type_attr or ""

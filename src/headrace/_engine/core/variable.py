@@ -90,6 +90,10 @@ def _scatter_nd(op_type: str, doc: str) -> Any:
     return method
 
 
+def _on_value(operator: str) -> Any:
+    return lambda self, *others: getattr(self.value(), operator)(*others)
+
+
 class Variable(Operators, Trackable, metaclass=VariableMeta):
     """A tensor that can be assigned to. Every method works through the resource `handle`."""
 
@@ -106,6 +110,13 @@ class Variable(Operators, Trackable, metaclass=VariableMeta):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         """Calling `tf.Variable` goes to `_create`; a subclass has a constructor of its own."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "value" in vars(cls):  # Operators read through it, not through a registered conversion.
+            for name in cls.OVERLOADABLE_OPERATORS - {"__eq__", "__ne__"}:
+                if getattr(cls, name) is getattr(Operators, name):
+                    setattr(cls, name, _on_value(name))
 
     @classmethod
     def _create(

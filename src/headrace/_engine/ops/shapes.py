@@ -45,8 +45,11 @@ reshape.kernel(lambda x, sizes: x.reshape(filled_sizes(x.shape, sizes.ravel().to
 def filled_sizes(old: tuple[int, ...], sizes: list[int]) -> list[int]:
     """`sizes` with its -1 worked out."""
     count, rest = math.prod(old), math.prod(size for size in sizes if size != -1)
-    if sizes.count(-1) > 1 or min(sizes, default=0) < -1:
-        raise ValueError(f"the shape {sizes} may have only one -1, and no other negative size.")
+    if sizes.count(-1) > 1:
+        raise ValueError(f"Only one input size may be -1, but the shape is {sizes}.")
+    if min(sizes, default=0) < -1:
+        axis = sizes.index(min(sizes))
+        raise ValueError(f"Size {axis} must be non-negative, not {sizes[axis]}, in {sizes}.")
     asked = tuple(sizes)
     if -1 in sizes:
         # With a zero on both sides, the other sizes decide.
@@ -54,7 +57,12 @@ def filled_sizes(old: tuple[int, ...], sizes: list[int]) -> list[int]:
         divisor = math.prod(size for size in sizes if size > 0)
         sizes = [missing // divisor if size == -1 else size for size in sizes]
     if math.prod(sizes) != count:
-        raise ValueError(f"cannot reshape {old}, which has {count} values, to {asked}.")
+        # Programs look for TensorFlow's words.
+        wanted = f"requires a multiple of {rest}" if -1 in asked else f"has {rest}"
+        raise ValueError(
+            f"Input to reshape is a tensor with {count} values, but the requested shape {wanted}: "
+            f"cannot reshape {old} to {asked}."
+        )
     return sizes
 
 

@@ -191,6 +191,11 @@ class ConcreteFunction(Trackable):
         leaves = [None if leaf is None else next(remaining) for leaf in self._output_leaves]
         return nest.pack_sequence_as(self.structured_outputs, leaves, expand_composites=True)
 
+    def add_to_graph(self, g: Any = None, overwrite: bool = False) -> None:
+        """Nothing to do: a graph gets a function, with its gradient, by calling it."""
+
+    add_gradient_functions_to_graph = add_to_graph
+
     def pretty_printed_signature(self, verbose: bool = True) -> str:
         """The parameters and, if `verbose`, the results."""
         results = nest.map_structure(lambda x: getattr(x, "_type_spec", x), self.structured_outputs)

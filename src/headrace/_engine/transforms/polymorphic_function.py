@@ -79,6 +79,20 @@ class PolymorphicFunction(Trackable):
         vars(self).update(attributes)
         self._reset()
 
+    def __getattr__(self, name: str) -> Any:
+        """The callable's own attributes show through, as a module's variables do."""
+        own = getattr(vars(self).get("python_function"), "__dict__", {})
+        if name not in own or name.startswith("_"):
+            raise AttributeError(f"A tf.function has no attribute {name!r}.")
+        return own[name]
+
+    def _decorate(self, decorator: Callable[[Any], Any]) -> None:
+        """Wrap the Python function, which has not been traced yet."""
+        if self._trace_count:
+            raise ValueError("Functions cannot be decorated after they have been traced.")
+        self.python_function = decorator(self.python_function)
+        vars(self).pop("_signature", None)
+
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         """Each instance gets traces, and a first call to make variables in, of its own."""
         if instance is None:
