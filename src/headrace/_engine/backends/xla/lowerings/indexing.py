@@ -21,6 +21,7 @@ from headrace._engine.backends.xla.lowerings._arrays import (
 from headrace._engine.core.dtypes import DType
 from headrace._engine.core.lookup import raw
 from headrace._engine.ops._array_rules import check_indices, flat_rows
+from headrace._engine.ops._rules import normalize_axis
 from headrace._engine.ops._numeric import highest, lowest, widened
 
 _METHODS = {
@@ -40,7 +41,7 @@ def _as_indices(indices: Value) -> Value:
 
 def gather(params: Value, indices: Value, axis: int, batch_dims: int = 0) -> Value:
     """What GatherV2 gives."""
-    axis, batch = axis % params.ndim, batch_dims + indices.ndim * (batch_dims < 0)
+    axis, batch = normalize_axis(axis, params.ndim), batch_dims + indices.ndim * (batch_dims < 0)
     if is_known(indices):
         check_indices(indices, params.shape[axis])
     if not params.size:
@@ -145,6 +146,8 @@ def _sparse_product(
         widened(values.conj() if adjoint_a else values),
         widened(b.conj().T if adjoint_b else b),
     )
+    if len(b) != sizes[int(not adjoint_a)]:
+        raise ValueError(f"cannot multiply a {sizes.tolist()} by a matrix of {len(b)} rows.")
     return _segments("Sum", gather(b, inner, 0) * values[:, None], rows, int(sizes[int(adjoint_a)]))
 
 

@@ -14,6 +14,7 @@ from headrace._engine.backends.xla.lowerings._arrays import (
     is_integer,
     quotient,
 )
+from headrace._engine.ops._rules import normalize_axis
 from headrace._engine.ops._numeric import highest, lowest, widened
 from headrace._engine.ops._windows import to_channels_last
 from headrace._engine.ops.reductions import reduced_axes
@@ -66,7 +67,7 @@ def _lower_arg(op_type: str, find: Callable[..., Value], worst: float) -> None:
     def rule(x: Value, axis: np.ndarray) -> Value:
         if jnp.issubdtype(x.dtype, jnp.floating):  # A NaN never wins.
             x = jnp.where(jnp.isnan(x), worst, x)
-        return find(x, axis.item() % x.ndim, np.int32 if x.size < 2**31 else np.int64)
+        return find(x, normalize_axis(axis.item(), x.ndim), np.int32 if x.size < 2**31 else np.int64)
 
 
 _lower_arg("ArgMax", lax.argmax, -math.inf)
@@ -76,7 +77,7 @@ _lower_arg("ArgMin", lax.argmin, math.inf)
 def _lower_scan(op_type: str, scan: Callable[..., Value], identity: float) -> None:
     @lowers(op_type, static=(1,))
     def rule(x: Value, axis: np.ndarray, *, exclusive: bool, reverse: bool) -> Value:
-        x, index = widened(x), axis.item() % x.ndim
+        x, index = widened(x), normalize_axis(axis.item(), x.ndim)
         if exclusive and x.size:
             shift = (-1, 1, 0) if reverse else (1, -1, 0)
             widths = [shift if i == index else (0, 0, 0) for i in range(x.ndim)]
