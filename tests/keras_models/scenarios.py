@@ -138,7 +138,7 @@ def sparse_inputs(tf, folder):
 @variants(
     **{
         name: (name, {})
-        for name in "SGD RMSprop Adam AdamW Adadelta Adagrad Adamax Adafactor Nadam Ftrl Lion Lamb".split()
+        for name in ["SGD", "RMSprop", "Adam", "AdamW", "Adadelta", "Adagrad", "Adamax", "Adafactor", "Nadam", "Ftrl", "Lion", "Lamb"]
     },
     nesterov=("SGD", {"momentum": 0.9, "nesterov": True, "global_clipnorm": 0.1}),
     centered=("RMSprop", {"centered": True, "momentum": 0.5, "clipvalue": 0.01}),
@@ -261,7 +261,9 @@ def custom_layer_and_step(tf, folder):
             with tf.GradientTape() as tape:
                 error = self(batch[0], training=True)[:, 0] - tf.cast(batch[1], tf.float32)
                 loss = tf.reduce_mean(error**2) + tf.add_n(self.losses)
-            self.optimizer.apply(tape.gradient(loss, self.trainable_weights), self.trainable_weights)
+            self.optimizer.apply(
+                tape.gradient(loss, self.trainable_weights), self.trainable_weights
+            )
             self.tracker.update_state(loss)
             return {"loss": self.tracker.result()}
 
@@ -340,10 +342,10 @@ def checkpoint_before_building(tf, folder):
     class Net(tf.keras.Model):
         def __init__(self):
             super().__init__()
-            self.first, self.rest = tf.keras.layers.Dense(2), [tf.keras.layers.Dense(1)]
+            self.first, self.rest = tf.keras.layers.Dense(2), tf.keras.layers.Dense(1)
 
         def call(self, x):
-            return self.rest[0](self.first(x))
+            return self.rest(self.first(x))
 
     first, second, x = Net(), Net(), data(count=2)[0]
     expected = first(x)
@@ -389,8 +391,13 @@ def export(tf, folder):
     before = layer(x)
     outer.train_on_batch(x, np.eye(3)[:2])
     counts = len(loaded.variables), len(loaded.trainable_variables), len(layer.trainable_weights)
-    return described(loaded), counts, loaded.serve(x), before, layer(x), checkpoint_keys(
-        tf, f"{folder}/variables/variables"
+    return (
+        described(loaded),
+        counts,
+        loaded.serve(x),
+        before,
+        layer(x),
+        checkpoint_keys(tf, f"{folder}/variables/variables"),
     )
 
 

@@ -20,5 +20,8 @@ def leaves(value, path=""):
 @pytest.mark.parametrize("name", scenarios.SCENARIOS)
 def test_matches_tensorflow(name, tmp_path):
     tolerance = 2e-2 if name.startswith("low_precision") else 2e-4
-    expected = pytest.approx(leaves(RECORDED[name]), rel=tolerance, abs=1e-5)
+    expected = {
+        path: pytest.approx(leaf, rel=tolerance, abs=1e-5) if isinstance(leaf, float) else leaf
+        for path, leaf in leaves(RECORDED[name]).items()
+    }
     assert leaves(scenarios.run(name, tf, tmp_path)) == expected

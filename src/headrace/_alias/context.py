@@ -41,6 +41,9 @@ class _Context:
     def devices(self) -> list[str]:
         return [HOST_DEVICE]
 
+    def clear_kernel_cache(self) -> None:
+        """A hint to free memory. Plans die with their functions, and other caches are bounded."""
+
 
 def context() -> _Context:
     """A view of this thread's state."""

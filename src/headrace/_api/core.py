@@ -12,7 +12,6 @@ from headrace._engine.core.convert import (
     constant_of,
     convert_to_tensor,
     find_dtype,
-    is_tensor,
     register_tensor_conversion_function,
     to_array,
     type_spec_from_value,
@@ -49,6 +48,7 @@ from headrace._engine.core.dtypes import (
 from headrace._engine.core.graph import Graph, Operation
 from headrace._engine.core.indexed_slices import IndexedSlices, IndexedSlicesSpec
 from headrace._engine.core.lookup import raw
+from headrace._engine.core.operators import TensorValued
 from headrace._engine.core.resource_variable import Variable
 from headrace._engine.core.scopes import (
     control_dependencies,
@@ -105,6 +105,11 @@ def constant(value: Any, dtype: Any = None, shape: Any = None, name: str = "Cons
             array = np.full(sizes.as_list(), array.reshape(()), array.dtype)
         array = array.reshape(sizes.as_list())
     return constant_of(array, dtype, name)
+
+
+def is_tensor(x: Any) -> bool:
+    """Whether `x` is a variable, or a dense, sparse or ragged tensor, or indexed slices."""
+    return isinstance(x, TensorValued) or getattr(type(x), "_counts_as_tensor", False)
 
 
 def is_symbolic_tensor(tensor: Any) -> Any:

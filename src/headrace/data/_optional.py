@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 from headrace._engine.core import dtypes
@@ -16,7 +17,12 @@ class Optional(CompositeTensor):
 
     def __init__(self, variant_tensor: Tensor, element_spec: Any) -> None:
         self._variant = variant_tensor
-        self.element_spec = element_spec
+        self._element_spec = element_spec  # Keras sets this on an optional that began empty.
+
+    @property
+    def element_spec(self) -> Any:
+        """The type of the value."""
+        return self._element_spec
 
     @staticmethod
     def empty(element_spec: Any) -> Optional:
@@ -60,6 +66,13 @@ class OptionalSpec(TypeSpec):
 
     def _serialize(self) -> tuple[Any, ...]:
         return (self._element_spec,)
+
+    def most_specific_common_supertype(self, others: Iterable[Any]) -> Any:
+        """The narrowest type of all. One whose `element_spec` is None fits any other."""
+        specs = [self, *others]
+        typed = [spec for spec in specs if spec != OptionalSpec(None)] or specs
+        is_optional = isinstance(typed[0], OptionalSpec)
+        return TypeSpec.most_specific_common_supertype(typed[0], typed[1:]) if is_optional else None
 
     @property
     def _component_specs(self) -> list[TensorSpec]:

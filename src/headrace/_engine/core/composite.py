@@ -13,6 +13,8 @@ from headrace._engine.core.shape import TensorShape
 class CompositeTensor:
     """A value that `nest`, functions and control flow can take apart into tensors."""
 
+    _counts_as_tensor = False  # For `tf.is_tensor`: a sparse tensor does, a dataset does not.
+
     @property
     def _type_spec(self) -> Any:
         raise NotImplementedError(f"{type(self).__name__} must define _type_spec.")

@@ -24,6 +24,8 @@ class IndexedSlicesValue(NamedTuple):
 class IndexedSlices(CompositeTensor):
     """A tensor that is zero except for `values[i]`, which is added to row `indices[i]`."""
 
+    _counts_as_tensor = True
+
     def __init__(self, values: Any, indices: Any, dense_shape: Any = None) -> None:
         self.values = values
         self.indices = indices

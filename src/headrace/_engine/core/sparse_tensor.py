@@ -28,7 +28,7 @@ class SparseTensor(CompositeTensor):
     """A tensor of `dense_shape` that is zero except for `values[i]` at `indices[i]`."""
 
     __module__ = "headrace._alias.tensorflow.python.framework"  # Keras looks at this.
-    _overrides_tensor_operators = True
+    _overrides_tensor_operators = _counts_as_tensor = True
 
     def __init__(self, indices: Any, values: Any, dense_shape: Any) -> None:
         with op_scope(None, "SparseTensor"):

@@ -72,7 +72,7 @@ class RaggedTensor(CompositeTensor):
     """Rows of `values` with different lengths. Make one by `tf.ragged.constant` or a `from_`."""
 
     __module__ = "headrace._alias.tensorflow.python.framework"  # Keras looks at this.
-    _overrides_tensor_operators = True
+    _overrides_tensor_operators = _counts_as_tensor = True
     __array_priority__ = 100  # So that `array + ragged` gives a ragged tensor.
 
     def __init__(self, values: Any, row_partition: Partition) -> None:

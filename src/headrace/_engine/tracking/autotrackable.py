@@ -62,7 +62,7 @@ class AutoTrackable(Trackable):
         return children | {
             name: child
             for name, child in super()._trackable_children(save_type, **kwargs).items()
-            if name not in own or name in skipped
+            if name not in own or (name in skipped and not _is_function(child))
         }
 
 

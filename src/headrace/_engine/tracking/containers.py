@@ -5,6 +5,7 @@ They stay the user's own objects, unless a checkpoint has further items for them
 
 from __future__ import annotations
 
+from collections import OrderedDict
 from collections.abc import Iterable
 from typing import Any
 
@@ -33,6 +34,12 @@ def is_tracked(value: Any) -> bool:
     return isinstance(value, (list, dict)) or holds_trackable(value, or_may_later=True)
 
 
+def is_foreign(node: Any) -> bool:
+    """Whether this is another library's subclass of list or dict, which TensorFlow never saves."""
+    is_known = type(node) in (list, dict, OrderedDict) or isinstance(node, Trackable)
+    return isinstance(node, (list, dict)) and not is_known
+
+
 def container_children(container: Any) -> dict[str, Any]:
     """The nodes in a container, named by index, field or key."""
     if isinstance(container, dict):
@@ -42,7 +49,7 @@ def container_children(container: Any) -> dict[str, Any]:
         items += [(str(index), item) for index, item in enumerate(container)]
     children = {key: item for key, item in items if holds_trackable(item, or_may_later=True)}
     for key in [key for key in children if not isinstance(key, str)]:
-        if holds_trackable(children.pop(key)):
+        if holds_trackable(children.pop(key)) and not is_foreign(container):
             raise ValueError(
                 f"Unable to save a dict that has variables under the key {key!r}: only string "
                 "keys can name them in a checkpoint."

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import collections
 from typing import Any
 
 from headrace._engine.core.variable import Variable
-from headrace._engine.tracking.containers import children_of
+from headrace._engine.tracking.containers import children_of, is_foreign
 
 
 def escaped(name: str) -> str:
@@ -24,12 +25,22 @@ class ObjectGraph:
         self.slots: dict[int, list[tuple[int, str, int]]] = {}
         self._indices: dict[int, int] = {}
         self._add(root, "")
-        for node, path, children in zip(self.nodes, self.paths, self.children, strict=True):
+        # What TensorFlow does not save comes last, so that all else has the key that it has there.
+        postponed: collections.deque[tuple[int, str, Any]] = collections.deque()
+        for index, node in enumerate(self.nodes):
             for name, child in children_of(node, save_type, **kwargs).items():
-                children[name] = self._add(
-                    child, f"{path}/{escaped(name)}" if path else escaped(name)
-                )
+                if is_foreign(child):
+                    postponed.append((index, name, child))
+                else:
+                    self._add_child(index, name, child)
+            while postponed and index == len(self.nodes) - 1:
+                self._add_child(*postponed.popleft())
         self._add_slots()
+
+    def _add_child(self, parent: int, name: str, node: Any) -> None:
+        path = self.paths[parent]
+        path = f"{path}/{escaped(name)}" if path else escaped(name)
+        self.children[parent][name] = self._add(node, path)
 
     def index_of(self, node: Any) -> int | None:
         """The position of an object among the nodes, or None."""

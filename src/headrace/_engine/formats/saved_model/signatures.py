@@ -64,8 +64,9 @@ def _default(root: Any) -> Any:
     children = children_of(root, "savedmodel", cache={})
     if isinstance(children.get("signatures"), SignatureMap):
         return children["signatures"]
-    if "_default_save_signature" in children:
-        return {DEFAULT_KEY: children["_default_save_signature"]}
+    declared = getattr(root, "_default_save_signature", None)  # In Keras, a property.
+    if declared is not None:
+        return {DEFAULT_KEY: declared}
     functions = [concrete for concrete in map(_concrete, children.values()) if concrete]
     try:
         return {DEFAULT_KEY: _as_signature(functions[0])} if len(functions) == 1 else {}

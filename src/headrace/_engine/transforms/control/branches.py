@@ -7,6 +7,7 @@ from typing import Any
 
 from headrace._engine.core import dtypes, nest
 from headrace._engine.core.convert import convert_to_tensor
+from headrace._engine.core.dtypes import int64
 from headrace._engine.core.graph import Operation
 from headrace._engine.core.indexed_slices import IndexedSlices
 from headrace._engine.core.lookup import raw
@@ -34,9 +35,13 @@ def _agreed(graphs: Sequence[BodyGraph], leaves: Sequence[Any], what: str) -> tu
     if any(leaf is None for leaf in leaves):
         raise ValueError(f"{what} is None in one branch, but not in all: {list(leaves)}.")
     dense = not all(isinstance(leaf, IndexedSlices) for leaf in leaves)
+    widen = not dense and len({leaf.indices.dtype for leaf in leaves}) > 1
     values = []
     for graph, leaf in zip(graphs, leaves, strict=True):
         with graph.as_default():
+            if widen:
+                indices = raw.Cast(leaf.indices, DstT=int64)
+                leaf = IndexedSlices(leaf.values, indices, leaf.dense_shape)
             densify = dense and isinstance(leaf, IndexedSlices)
             try:
                 values.append(convert_to_tensor(leaf) if densify else as_value(leaf))
