@@ -2,5 +2,18 @@
 
 from headrace.distribute._strategies import CentralStorageStrategy, ValueContext
 from headrace.distribute._tpu import TPUStrategy
+from headrace.distribute._workers import ExperimentalMultiWorkerMirroredStrategy
+from headrace.distribute._workers_options import (
+    CollectiveHints,
+    CommunicationImplementation,
+    CommunicationOptions,
+)
 
-__all__ = ["CentralStorageStrategy", "TPUStrategy", "ValueContext"]
+__all__ = [
+    "CentralStorageStrategy", "CollectiveCommunication", "CollectiveHints",
+    "CommunicationImplementation", "CommunicationOptions", "MultiWorkerMirroredStrategy",
+    "TPUStrategy", "ValueContext",
+]  # fmt: skip
+
+CollectiveCommunication = CommunicationImplementation
+MultiWorkerMirroredStrategy = ExperimentalMultiWorkerMirroredStrategy
