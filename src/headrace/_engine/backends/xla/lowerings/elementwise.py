@@ -162,7 +162,7 @@ def _select_rows(condition: Value, x: Value, y: Value) -> Value:
 @lowers("Cast")
 def _cast(x: Value, *, SrcT: DType, DstT: DType, Truncate: bool) -> Value:
     if DstT.numpy.kind == "O":
-        raise NotImplementedError(f"XLA has no {DstT.name} values")
+        raise NotImplementedError(f"XLA has no {DstT.name} values.")
     if SrcT.is_complex and not DstT.is_complex:
         x = x.real
     if Truncate and DstT.is_floating and jnp.issubdtype(x.dtype, jnp.floating):

@@ -1,4 +1,4 @@
-"""Colours, crops and warps of images. Resizing has a module of its own."""
+"""Colours, crops, warps and boxes. Resizing has a module of its own."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from headrace._engine.backends.xla.lowering import Value, lowers
 from headrace._engine.backends.xla.lowerings._arrays import (
@@ -46,3 +47,36 @@ def _crop_grad(dy: Value, boxes: Value, owners: Value, sizes: np.ndarray, *, met
     crop = raw.CropAndResize.kernel_rule.bind({"method": method, "extrapolation_value": 0.0})
     size, image = np.array(dy.shape[1:3]), jnp.zeros(sizes.tolist(), np.float32)
     return jax.vjp(lambda x: crop(x, boxes, owners, size), image)[1](jnp.asarray(dy))[0]
+
+
+def _overlaps(boxes: Value, one: Value) -> Value:
+    low, high = jnp.minimum(boxes[:, :2], boxes[:, 2:]), jnp.maximum(boxes[:, :2], boxes[:, 2:])
+    areas = (high - low).prod(1)
+    shared = jnp.maximum(jnp.minimum(high, high[one]) - jnp.maximum(low, low[one]), 0).prod(1)
+    return jnp.fmax(shared / (areas + areas[one] - shared), 0)
+
+
+@lowers("NonMaxSuppressionV5", static=(2,))
+def _suppress(*inputs: Value, pad_to_max_output_size: bool) -> list[Value]:
+    if not pad_to_max_output_size:
+        raise NotImplementedError("its size depends on the data, unless pad_to_max_output_size.")
+    limit = inputs[2].item()
+    boxes, scores, _, threshold, floor, sigma = (jnp.asarray(x, np.float32) for x in inputs)
+    if not scores.size:
+        return [np.zeros(limit), np.zeros(limit), np.zeros(())]
+
+    def choose(scores: Value, _: None) -> tuple[Value, tuple[Value, ...]]:
+        scores = jnp.where(scores > floor, scores, -np.inf)
+        best = scores.argmax()
+        shared, found = _overlaps(boxes, best), scores[best] > floor
+        softened = scores * jnp.exp(-0.5 / sigma * shared * shared)
+        left = jnp.where(sigma > 0, softened, jnp.where(shared > threshold, -np.inf, scores))
+        return left.at[best].set(-np.inf), (best * found, jnp.where(found, scores[best], 0), found)
+
+    chosen, values, found = lax.scan(choose, scores, length=limit)[1]
+    return [chosen, values, found.sum()]
+
+
+@lowers("NonMaxSuppressionV4", static=(2,))
+def _suppress_hard(*inputs: Value, pad_to_max_output_size: bool) -> list[Value]:
+    return _suppress(*inputs, np.zeros(()), pad_to_max_output_size=pad_to_max_output_size)[::2]

@@ -1,4 +1,4 @@
-"""Gathers, scatters and segments.
+"""Gathers and scatters.
 
 A compiled program cannot refuse a run-time index: a gather clamps it, and a scatter drops it.
 """
@@ -18,11 +18,9 @@ from headrace._engine.backends.xla.lowerings._arrays import (
     is_integer,
     quotient,
 )
-from headrace._engine.core.dtypes import DType
 from headrace._engine.core.lookup import raw
 from headrace._engine.ops._array_rules import check_indices, flat_rows
 from headrace._engine.ops._rules import normalize_axis
-from headrace._engine.ops._numeric import highest, lowest, widened
 
 _METHODS = {
     "Update": "set",
@@ -35,7 +33,8 @@ _METHODS = {
 }
 
 
-def _as_indices(indices: Value) -> Value:
+def as_indices(indices: Value) -> Value:
+    """Indices of at least 32 bits, so that any size compares with them."""
     return indices if indices.dtype.itemsize >= 4 else indices.astype(np.int32)
 
 
@@ -50,7 +49,7 @@ def gather(params: Value, indices: Value, axis: int, batch_dims: int = 0) -> Val
     take: Any = functools.partial(jnp.take, axis=axis - batch, mode="clip")
     for _ in range(batch):
         take = jax.vmap(take)
-    return take(jnp.asarray(params), _as_indices(indices))
+    return take(jnp.asarray(params), as_indices(indices))
 
 
 lowers("Gather")(lambda params, indices: gather(params, indices, 0))
@@ -62,7 +61,7 @@ lowers("GatherV2", static=(2,))(
 def _columns(indices: Value, shape: Sequence[int], policy: str) -> tuple[Value, ...]:
     if is_known(indices):
         flat_rows(indices, tuple(shape), policy)  # Refuses a bad index.
-    return tuple(jnp.moveaxis(_as_indices(indices), -1, 0))
+    return tuple(jnp.moveaxis(as_indices(indices), -1, 0))
 
 
 @lowers("GatherNd")
@@ -78,11 +77,12 @@ def gather_nd(params: Value, indices: Value, *, bad_indices_policy: str = "") ->
     return jnp.asarray(params).at[key].get(**bad, wrap_negative_indices=False)
 
 
-def _scatter(kind: str, x: Value, key: Any, updates: Value) -> Value:
+def scatter(kind: str, x: Value, key: Any, updates: Value) -> Value:
+    """`x` with updates merged in at `x[key]`, whose indices are not checked."""
     if not x.size or not np.size(updates):
         return x
     if kind == "Div" and is_integer(x):  # Rounding twice towards zero is rounding once.
-        return quotient(x, _scatter("Mul", jnp.ones_like(x), key, updates))
+        return quotient(x, scatter("Mul", jnp.ones_like(x), key, updates))
     if x.dtype == bool and kind == "Add":
         kind = "Max"
     combine = getattr(jnp.asarray(x).at[key], _METHODS[kind])
@@ -93,7 +93,7 @@ def scatter_rows(kind: str, x: Value, indices: Value, updates: Value) -> Value:
     """`x` with updates merged into its rows. `kind` is Update, Add, Sub, Min, Max, Mul or Div."""
     if is_known(indices):
         check_indices(indices, len(x))
-    return _scatter(kind, x, _as_indices(indices), updates)
+    return scatter(kind, x, as_indices(indices), updates)
 
 
 def scatter_nd(kind: str, x: Value, indices: Value, updates: Value, policy: str = "") -> Value:
@@ -101,8 +101,8 @@ def scatter_nd(kind: str, x: Value, indices: Value, updates: Value, policy: str 
     if not updates.size:
         return x
     if not indices.shape[-1]:
-        return _scatter(kind, x[None], jnp.zeros(indices.shape[:-1], np.int32), updates)[0]
-    return _scatter(kind, x, _columns(indices, x.shape, policy), updates)
+        return scatter(kind, x[None], jnp.zeros(indices.shape[:-1], np.int32), updates)[0]
+    return scatter(kind, x, _columns(indices, x.shape, policy), updates)
 
 
 def _lower_scatter(op_type: str, kind: str) -> None:
@@ -130,30 +130,9 @@ def _scatter_nd(
     return scatter_nd("Add", zeros, indices, updates, bad_indices_policy)
 
 
-@lowers("SparseToDense", static=(1,))
-def _sparse_to_dense(indices: Value, sizes: np.ndarray, values: Value, default: Value) -> Value:
-    table = indices.reshape(-1, 1) if indices.ndim < 2 else indices
-    dense = jnp.broadcast_to(default.reshape(()), sizes.tolist())
-    return scatter_nd("Update", dense, table, jnp.broadcast_to(values, table.shape[:1]))
-
-
-@lowers("SparseTensorDenseMatMul", static=(2,))
-def _sparse_product(
-    indices: Value, values: Value, sizes: np.ndarray, b: Value, *, adjoint_a: bool, adjoint_b: bool
-) -> Value:
-    rows, inner = indices[:, int(adjoint_a)], indices[:, int(not adjoint_a)]
-    values, b = (
-        widened(values.conj() if adjoint_a else values),
-        widened(b.conj().T if adjoint_b else b),
-    )
-    if len(b) != sizes[int(not adjoint_a)]:
-        raise ValueError(f"cannot multiply a {sizes.tolist()} by a matrix of {len(b)} rows.")
-    return _segments("Sum", gather(b, inner, 0) * values[:, None], rows, int(sizes[int(adjoint_a)]))
-
-
 @lowers("OneHot", static=(1,))
 def _one_hot(indices: Value, depth: np.ndarray, on: Value, off: Value, *, axis: int) -> Value:
-    axis, indices = axis % (indices.ndim + 1), _as_indices(indices)
+    axis, indices = axis % (indices.ndim + 1), as_indices(indices)
     classes = jnp.arange(depth.item(), dtype=indices.dtype)
     classes = classes.reshape(len(classes), *[1] * (indices.ndim - axis))
     return jnp.where(jnp.expand_dims(indices, axis) == classes, on, off)
@@ -174,89 +153,3 @@ def _stitch(indices: list[np.ndarray], data: list[Value]) -> Value:
     # Row 0 is for the places that get nothing.
     sources = raw.DynamicStitch.kernel_rule.function([places], [np.arange(len(places)) + 1])
     return gather(jnp.concatenate([jnp.zeros((1, *row), data[0].dtype), *rows]), sources, 0)
-
-
-def _segment_sizes(ids: Value, count: int, rank: int) -> Value:
-    sizes = _segments("Sum", jnp.ones(ids.shape, np.int32), ids, count)
-    return sizes.reshape(count, *[1] * (rank - 1))
-
-
-def _segments(kind: str, data: Value, ids: Value, count: int, empty: Any = None) -> Value:
-    """Reduce rows by id. A segment without rows is `empty`, or else the reduction's identity."""
-    if is_known(ids):
-        check_indices(ids[ids >= 0], count, "segment_ids")
-    data = widened(data)
-    start = {"Max": lowest(data.dtype), "Min": highest(data.dtype), "Prod": 1}.get(kind, 0)
-    result = jnp.full((count, *data.shape[ids.ndim :]), data.dtype.type(start))
-    combine = {"Prod": "Mul", "Max": "Max", "Min": "Min"}.get(kind, "Add")
-    result = _scatter(combine, result, _as_indices(ids), data)
-    if kind in ("Mean", "SqrtN"):
-        sizes = jnp.maximum(_segment_sizes(ids, count, result.ndim), 1).astype(data.dtype)
-        return quotient(result, sizes if kind == "Mean" else jnp.sqrt(sizes))
-    if empty is None:
-        return result
-    return jnp.where(_segment_sizes(ids, count, result.ndim) > 0, result, data.dtype.type(empty))
-
-
-def _sorted_count(ids: np.ndarray) -> int:
-    if ids.size and (ids[0] < 0 or (ids[1:] < ids[:-1]).any()):
-        raise ValueError("the segment ids must be sorted, and not negative.")
-    return int(ids.max(initial=-1)) + 1
-
-
-def _lower_segments(kind: str) -> None:
-    @lowers(f"Segment{kind}", static=(1,))
-    def uncounted(data: Value, ids: np.ndarray) -> Value:
-        return _segments(kind, data, ids, _sorted_count(ids), 0 if kind in ("Max", "Min") else None)
-
-    def counted(data: Value, ids: Value, count: np.ndarray, *, T: DType) -> Value:
-        empty = T.min if kind == "Max" else T.max if kind == "Min" else None
-        return _segments(kind, data, ids, count.item(), empty)
-
-    if kind != "Mean":
-        lowers(f"UnsortedSegment{kind}", f"Segment{kind}V2", static=(2,))(counted)
-
-
-def _lower_sparse_segments(kind: str) -> None:
-    @lowers(f"SparseSegment{kind}", static=(2,))
-    def uncounted(data: Value, indices: Value, ids: np.ndarray) -> Value:
-        return _segments(kind, gather(data, indices, 0), ids, _sorted_count(ids))
-
-    @lowers(f"SparseSegment{kind}WithNumSegments", static=(3,))
-    def counted(data: Value, indices: Value, ids: Value, count: np.ndarray) -> Value:
-        return _segments(kind, gather(data, indices, 0), ids, count.item())
-
-    @lowers(f"SparseSegment{kind}Grad", static=(3,))
-    def gradient(dy: Value, indices: Value, ids: Value, count: np.ndarray) -> Value:
-        dy = widened(dy)
-        sizes = jnp.maximum(_segment_sizes(ids, len(dy), dy.ndim), 1).astype(dy.dtype)
-        shares = dy if kind == "Sum" else dy / (sizes if kind == "Mean" else jnp.sqrt(sizes))
-        return _segments("Sum", gather(shares, ids, 0), indices, count.item())
-
-
-for _kind in ("Sum", "Mean", "Max", "Min", "Prod"):
-    _lower_segments(_kind)
-for _kind in ("Sum", "Mean", "SqrtN"):
-    _lower_sparse_segments(_kind)
-
-
-@lowers("DenseBincount", static=(1,))
-def _count_rows(
-    values: Value, size: np.ndarray, weights: Value, *, binary_output: bool = False
-) -> Value:
-    table = jnp.atleast_2d(values)
-    weighted = weights.size and not binary_output
-    weights = weights.reshape(table.shape) if weighted else jnp.ones(table.shape, weights.dtype)
-    counts = jax.vmap(lambda row, ids: _segments("Sum", row, ids, size.item()))(weights, table)
-    counts = counts > 0 if binary_output else counts
-    return counts if values.ndim == 2 else counts[0]
-
-
-lowers("Bincount", static=(1,))(lambda x, size, weights: _count_rows(x.ravel(), size, weights))
-
-
-@lowers("HistogramFixedWidth", static=(2,))
-def _histogram(values: Value, limits: Value, bins: np.ndarray) -> Value:
-    (low, high), count = limits.astype(np.float64), bins.item()
-    places = jnp.clip((values.astype(np.float64) - low) / ((high - low) / count), 0, count - 1)
-    return _segment_sizes(places.astype(np.int32), count, 1)

@@ -127,10 +127,20 @@ def _tridiagonal_product(*inputs: Value) -> Value:
 @lowers("TridiagonalSolve")
 def _tridiagonal_solve(diagonals: Value, rhs: Value, *, perturb_singular: bool) -> Value:
     if perturb_singular:
-        raise NotImplementedError("XLA's solver cannot perturb a singular matrix")
+        raise NotImplementedError("XLA's solver cannot perturb a singular matrix.")
     if not rhs.size:
         return rhs
     above, main, below = jnp.moveaxis(widened(diagonals), -2, 0)
     return lax.linalg.tridiagonal_solve(
         below.at[..., 0].set(0), main, above.at[..., -1].set(0), widened(rhs)
     )
+
+
+@lowers("Eig")
+def _eig(x: Value, *, compute_v: bool) -> list[Value]:
+    values, vectors = _where_finite(jnp.linalg.eig, x)
+    if x.dtype.kind == "c":
+        order = jnp.argsort(abs(values))
+        values = jnp.take_along_axis(values, order, -1)
+        vectors = jnp.take_along_axis(vectors, order[..., None, :], -1)
+    return [values, vectors if compute_v else _UNUSED]

@@ -33,6 +33,16 @@ def _slice(x: Value, begin: Value, size: np.ndarray) -> Value:
     return lax.dynamic_slice(x, corner, sizes, allow_negative_indices=False)
 
 
+@lowers("XlaDynamicSlice", static=(2,))
+def _clamped_slice(x: Value, start: Value, sizes: np.ndarray) -> Value:
+    return lax.dynamic_slice(x, list(start), sizes.tolist(), allow_negative_indices=False)
+
+
+@lowers("XlaDynamicUpdateSlice")
+def _clamped_update(x: Value, update: Value, start: Value) -> Value:
+    return lax.dynamic_update_slice(x, update, list(start), allow_negative_indices=False)
+
+
 class _Window(NamedTuple):
     """A strided slice, as a box at a run-time place and then a fixed key into that box."""
 

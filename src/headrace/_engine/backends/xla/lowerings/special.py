@@ -46,6 +46,7 @@ lower_all(
         "Expint": _exponential_integral,
         "FresnelSin": lambda x: special.fresnel(x)[0],
         "FresnelCos": lambda x: special.fresnel(x)[1],
+        "Dawsn": special.dawsn,
         "Spence": special.spence,
         "BesselI0": special.i0,
         "BesselI1": special.i1,
