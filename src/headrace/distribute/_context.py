@@ -10,7 +10,7 @@ from headrace._engine.core import nest
 from headrace._engine.core.convert import convert_to_tensor
 from headrace._engine.core.lookup import raw
 from headrace._engine.core.op_call import CUSTOM_GRADIENT, OpCall
-from headrace._engine.core.state import override
+from headrace._engine.core.state import override, state
 from headrace._engine.core.tensor import Tensor
 from headrace._engine.transforms.backprop import is_differentiable
 
@@ -20,9 +20,20 @@ class _Current(threading.local):
     replica: Any = None  # None in a strategy's scope means all replicas at once.
     updated_copy: int | None = None  # Inside `extended.update`, the copy that is being changed.
     is_merging = False  # Whether the default strategy is inside `merge_call`.
+    program: Any = None  # The one program for several cores that is being traced.
 
 
 current = _Current()
+
+
+def current_program() -> Any:
+    """The program for several cores that ops now go to, if any. `tf.init_scope` leaves it."""
+    program, graph = current.program, state.graph
+    while program is not None and graph is not None:
+        if graph is program.graph:
+            return program
+        graph = graph.outer_graph
+    return None
 
 
 class ReplicaContext:
@@ -35,6 +46,9 @@ class ReplicaContext:
     @property
     def replica_id_in_sync_group(self) -> Any:
         """This replica's number, as a tensor."""
+        program = current_program()
+        if program is not None:
+            return program.replica_id
         return convert_to_tensor(self.strategy.extended._first_replica + self.index)
 
     @property
@@ -49,26 +63,33 @@ class ReplicaContext:
 
     def merge_call(self, merge_fn: Callable[..., Any], args: Any = (), kwargs: Any = None) -> Any:
         """Wait for all replicas, and call `merge_fn(strategy, ...)` once for them all."""
-        with override(current, replica=None, is_merging=True):
+        with (
+            override(current, replica=None, is_merging=True),
+            override(state, trace_context=(*state.trace_context, "merging")),
+        ):
             return merge_fn(self.strategy, *args, **(kwargs or {}))
 
     def all_reduce(self, reduce_op: Any, value: Any, options: Any = None) -> Any:
-        """The sum or mean of `value` over all replicas. `options` is a hint."""
+        """The sum or mean of `value` over all replicas."""
         if self.num_replicas_in_sync == 1:
             return nest.map_structure(_as_operand, value)
         leaves = [*map(_as_operand, nest.flatten(value))]
         results = self.merge_call(
-            lambda strategy, values: strategy.extended._reduce_all(reduce_op, values), (leaves,)
+            lambda strategy, values: strategy.extended._reduce_all(reduce_op, values, options),
+            (leaves,),
         )
         results = self._received(
-            results, leaves, lambda _, upstream: self.all_reduce(reduce_op, upstream)
+            results, leaves, lambda _, upstream: self.all_reduce(reduce_op, upstream, options)
         )
         return nest.pack_sequence_as(value, results)
 
     def all_gather(self, value: Any, axis: int, options: Any = None) -> Any:
-        """The values of all replicas, joined along `axis`. `options` is a hint."""
+        """The values of all replicas, joined along `axis`."""
         leaves = [*map(convert_to_tensor, nest.flatten(value))]
-        results = self.merge_call(lambda strategy, values: strategy.gather(values, axis), (leaves,))
+        results = self.merge_call(
+            lambda strategy, values: [strategy.extended._gather(x, axis, options) for x in values],
+            (leaves,),
+        )
 
         def own_part(source: Tensor, total: Tensor) -> Tensor:
             shape = raw.Shape(source)

@@ -11,7 +11,7 @@ from headrace._engine.core.indexed_slices import IndexedSlices
 from headrace._engine.core.lookup import raw
 from headrace._engine.core.state import override
 from headrace._engine.core.tensor import Tensor
-from headrace.distribute._context import current
+from headrace.distribute._context import current, current_program
 from headrace.distribute._peers import Workers
 from headrace.distribute._values import (
     DistributedValues,
@@ -55,11 +55,11 @@ class StrategyExtended:
 
     def _in_program(self) -> bool:
         """Whether one program is being traced for all replicas, so that a tensor is each one's."""
-        return False
+        return current_program() is not None
 
     def _peers(self) -> Workers:
         """Those who hold the values of the replicas that code here cannot see."""
-        return self._workers
+        return current_program() or self._workers
 
     def _parts(self, value: Any) -> Sequence[Any]:
         """The value of each replica that code here can see."""
@@ -74,9 +74,12 @@ class StrategyExtended:
         first = self.worker_devices[0]
         return self._cross_device_ops.reduce(ReduceOp.SUM, PerReplica(parts), first)
 
-    def _reduce_all(self, reduce_op: Any, values: Sequence[Any]) -> list[Any]:
+    def _reduce_all(self, reduce_op: Any, values: Sequence[Any], options: Any = None) -> list[Any]:
         """The sum or mean of each value over all replicas, in one exchange."""
-        is_mean, peers = as_reduce_op(reduce_op) is ReduceOp.MEAN, self._peers()
+        is_mean, peers = (
+            as_reduce_op(reduce_op) is ReduceOp.MEAN,
+            self._peers().with_options(options),
+        )
         count = self._strategy.num_replicas_in_sync
 
         def is_settled(value: Any) -> bool:
@@ -94,12 +97,12 @@ class StrategyExtended:
             totals[i] = divided(total, count) if is_mean and count > 1 else total
         return [totals.get(i, value) for i, value in enumerate(values)]
 
-    def _gather(self, value: Any, axis: int) -> Tensor:
+    def _gather(self, value: Any, axis: int, options: Any = None) -> Tensor:
         """The tensors of all replicas, joined along `axis`."""
         is_shared = not isinstance(value, PerReplica)
         parts = [*map(convert_to_tensor, [value] if is_shared else value.values)]
         local = parts[0] if len(parts) == 1 else raw.ConcatV2(parts, axis)
-        return self._peers().concat(local, axis)
+        return self._peers().with_options(options).concat(local, axis)
 
     def _of_first_replica(self, value: Any) -> Any:
         """The value that the first replica has."""
@@ -138,11 +141,11 @@ class StrategyExtended:
     def batch_reduce_to(
         self, reduce_op: Any, value_destination_pairs: Any, options: Any = None
     ) -> list[Any]:
-        """`reduce_to` for several pairs. `options` is a hint."""
+        """`reduce_to` for several pairs."""
         if current.replica is not None:
             raise RuntimeError("reduce_to is for use outside the replicas. Inside, use all_reduce.")
         pairs = list(value_destination_pairs)
-        results = self._reduce_all(reduce_op, [value for value, _ in pairs])
+        results = self._reduce_all(reduce_op, [value for value, _ in pairs], options)
         if self._in_program() or len(self.worker_devices) == 1:
             return results
         return [

@@ -96,7 +96,7 @@ class _Layout:
     count: int  # Of the replicas here.
     splits: bool  # Whether a batch is cut into pieces, or else goes whole to one replica.
     pieces: int = 1
-    first: int = 0  # The piece of the first replica here.
+    first: int = 0  # The first piece of this worker. Pieces go round the workers in turn.
     workers: Workers | None = None  # Those who read data of their own, which may end later.
     has_own_datasets: bool = False  # Whether an element is already a tuple, by replica.
 
@@ -137,7 +137,7 @@ class _Layout:
             if batch is None or self.pieces == 1:
                 return batch
             size = (_row_count(batch) + self.pieces - 1) // self.pieces
-            return _rows(batch, (self.first + index) * size, size)
+            return _rows(batch, (self.first + index * (self.pieces // self.count)) * size, size)
 
         return self._grouped(
             [nest.map_structure(lambda x, i=i: piece(x, i), element) for i in range(self.count)]
@@ -262,6 +262,9 @@ class _DatasetSpec(_PairSpec):
 class DistributedDataset(CompositeTensor):
     """A dataset for `strategy.run`: each batch is split, or each replica takes a batch in turn."""
 
+    # Keras recognises a distributed dataset by its class's name and module.
+    __module__ = "headrace._alias.tensorflow.python.distribute"
+
     def __init__(self, dataset: Any, extended: Any, splits: bool, shared: bool = True) -> None:
         """`dataset` may be a list of one for each replica. If `shared`, all workers have it."""
         count, workers = len(extended.worker_devices), extended._workers
@@ -279,7 +282,7 @@ class DistributedDataset(CompositeTensor):
                     )
         others = workers if workers.count > 1 else None
         if splits and (shared or not others):
-            self._layout = _Layout(count, True, pieces, extended._first_replica)
+            self._layout = _Layout(count, True, pieces, workers.index)
         elif splits:
             self._dataset = dataset.flat_map(lambda *batch: _dealt(batch, dataset, workers.count))
             self._layout = _Layout(count, True, count, workers=others)

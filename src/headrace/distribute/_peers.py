@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from headrace._engine.core.tensor import Tensor
 
 
@@ -13,6 +15,10 @@ class Workers:
 
     count = 1
     index = 0
+
+    def with_options(self, options: Any) -> Workers:
+        """The same workers, reached with the communication options of one call."""
+        return self
 
     def sum(self, tensors: list[Tensor]) -> list[Tensor]:
         """The sum of each tensor over the workers."""

@@ -182,7 +182,7 @@ class SyncOnReadVariable(DistributedVariable):
         value, strategy = self._checked(value), self._distribute_strategy
         first = strategy.extended._first_replica if strategy else 0
         if strategy and strategy.extended._in_program():
-            first = raw._ReplicaId()
+            first = strategy.extended._peers().replica_id
         zeros = raw.ZerosLike(value)
         shares = [raw.SelectV2(raw.Equal(first, 0), value, zeros)] + [zeros] * len(self._values)
         return self._update_all(change, Mirrored(shares))
