@@ -31,6 +31,7 @@ from . import signal as signal
 from . import sparse as sparse
 from . import strings as strings
 from . import summary as summary
+from . import sysconfig as sysconfig
 from . import test as test
 from . import train as train
 from . import types as types
