@@ -290,7 +290,7 @@ Outcome run_plan(PyObject* plan, PyObject* const* arguments, size_t count, PyObj
   return outcome;
 }
 
-PyObject* run_plan_to_list(PyObject* plan, PyObject* const* arguments, size_t count) {
+PyObject* run_plan_to_list(PyObject* plan, PyObject* const* arguments, size_t count) try {
   const size_t size = result_count(plan);
   SmallArray<PyObject*> results(size);
   Outcome outcome = run_plan(plan, arguments, count, results.data());
@@ -304,6 +304,10 @@ PyObject* run_plan_to_list(PyObject* plan, PyObject* const* arguments, size_t co
     }
   }
   return list;
+} catch (const std::bad_alloc&) {
+  PyErr_NoMemory();
+  raise_resource_exhausted();
+  return nullptr;
 }
 
 void set_profile_hook(PyObject* hook) { Py_XSETREF(profile_hook, Py_XNewRef(hook)); }

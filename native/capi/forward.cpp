@@ -1,17 +1,6 @@
 #include "capi/forward.h"
 
-#include <cstdio>
-
 namespace headrace::capi {
-namespace {
-
-// A function without a status has only stderr.
-void report(const Entry& entry, TF_Status* status, TF_Code code, const char* message) {
-  if (status) return TF_SetStatus(status, code, message);
-  std::fprintf(stderr, "%s: %s\n", entry.name, message);
-}
-
-}  // namespace
 
 Taken::~Taken() {
   if (!handle || !py.Py_IsInitialized()) return;  // A host may have finalised its own Python.
@@ -58,20 +47,17 @@ TF_Tensor* tensor_from_python(PyObject* value) {
     dims[i] = from_python<int64_t>(py.PyTuple_GetItem(shape, i));
   }
   if (dtype == TF_STRING) {
-    TF_Tensor* tensor = new_string_tensor(dims, py.PyTuple_Size(content));
+    std::unique_ptr<TF_Tensor> tensor(new_string_tensor(dims, py.PyTuple_Size(content)));
+    auto* strings = static_cast<TF_TString*>(tensor->data.get());
     for (Py_ssize_t i = 0; i < py.PyTuple_Size(content); ++i) {
       std::string_view text = bytes_of(py.PyTuple_GetItem(content, i));
-      TF_StringCopy(static_cast<TF_TString*>(TF_TensorData(tensor)) + i, text.data(), text.size());
+      copy_string(strings + i, text.data(), text.size());
     }
-    return tensor;
+    return tensor.release();
   }
   std::string_view bytes = bytes_of(content);
-  TF_Tensor* tensor = TF_AllocateTensor(dtype, dims.data(), dims.size(), bytes.size());
-  if (tensor) {
-    bytes.copy(static_cast<char*>(TF_TensorData(tensor)), bytes.size());
-  } else {
-    py.PyErr_NoMemory();
-  }
+  TF_Tensor* tensor = allocate_tensor(dtype, dims.data(), dims.size(), bytes.size());
+  if (tensor) bytes.copy(static_cast<char*>(TF_TensorData(tensor)), bytes.size());
   return tensor;
 }
 
@@ -79,7 +65,7 @@ bool is_running(const Entry& entry, TF_Status* status) {
   const std::string& failure = start_python();
   if (failure.empty() && py.Py_IsInitialized()) return true;
   const char* reason = failure.empty() ? "Python has shut down." : failure.c_str();
-  report(entry, status, TF_FAILED_PRECONDITION, reason);
+  report(entry.name, status, TF_FAILED_PRECONDITION, reason);
   return false;
 }
 
@@ -100,13 +86,13 @@ void report_exception(const Entry& entry, TF_Status* status) {
   Object arguments(py.Py_BuildValue("(O)", error));
   Object answer(call(describe, arguments));
   if (answer) {
-    report(entry, status, from_python<TF_Code>(py.PyTuple_GetItem(answer, 0)),
+    report(entry.name, status, from_python<TF_Code>(py.PyTuple_GetItem(answer, 0)),
            bytes_of(py.PyTuple_GetItem(answer, 1)).data());
   } else {  // The package itself did not load.
     py.PyErr_Clear();
     Object text(py.PyObject_Str(error));
     const char* message = text ? py.PyUnicode_AsUTF8(text) : nullptr;
-    report(entry, status, TF_INTERNAL, message ? message : "headrace did not load.");
+    report(entry.name, status, TF_INTERNAL, message ? message : "headrace did not load.");
   }
   py.PyErr_Clear();
 }

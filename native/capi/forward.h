@@ -16,7 +16,7 @@
 #include <string_view>
 #include <type_traits>
 
-#include "capi/values.h"
+#include "capi/guard.h"
 
 namespace headrace::capi {
 
@@ -139,7 +139,7 @@ T from_python(PyObject* value) {
   } else if constexpr (std::is_same_v<T, TF_Tensor*>) {
     return tensor_from_python(value);
   } else if constexpr (std::is_same_v<T, TF_Buffer*>) {
-    return TF_NewBufferFromString(bytes_of(value).data(), bytes_of(value).size());
+    return new_buffer(bytes_of(value).data(), bytes_of(value).size());
   } else if constexpr (std::is_same_v<T, const char*>) {
     return py.PyUnicode_AsUTF8(value);  // Python returns only strings that something holds.
   } else {
@@ -164,9 +164,6 @@ void copy_back([[maybe_unused]] T target, [[maybe_unused]] PyObject* list) {
     for (Py_ssize_t i = 0; target && i < py.PyList_Size(list); ++i) {
       PyObject* item = py.PyList_GetItem(list, i);
       if constexpr (std::is_same_v<T, TF_Buffer*>) {
-        if (target->data_deallocator) {
-          target->data_deallocator(const_cast<void*>(target->data), target->length);
-        }
         fill_buffer(target, bytes_of(item).data(), bytes_of(item).size());
       } else {
         target[i] = from_python<Pointee<T>>(item);
@@ -180,24 +177,13 @@ void copy_back(Updated<T> target, PyObject* list) {
   copy_back(target.number, list);
 }
 
-template <class R>
-R failed() {
-  if constexpr (is_one_of<R, int, int64_t>) {
-    return -1;
-  } else if constexpr (std::is_same_v<R, const char*>) {
-    return "";
-  } else {
-    return R();
-  }
-}
-
 template <class R, class... Args>
-R forward(Entry& entry, TF_Status* status, Args... args) {
+R forward_unguarded(Entry& entry, TF_Status* status, Args... args) {
   if (!is_running(entry, status)) return failed<R>();
   Gil gil;
   Object arguments(py.PyTuple_New(sizeof...(Args)));
   [[maybe_unused]] Py_ssize_t given = 0, copied = 0;
-  (py.PyTuple_SetItem(arguments, given++, argument(args)), ...);
+  if (arguments) (py.PyTuple_SetItem(arguments, given++, argument(args)), ...);
   Object result(call(entry, arguments));
   if (result) {
     (copy_back(args, py.PyTuple_GetItem(arguments, copied++)), ...);
@@ -213,6 +199,11 @@ R forward(Entry& entry, TF_Status* status, Args... args) {
   }
   report_exception(entry, status);
   return failed<R>();
+}
+
+template <class R, class... Args>
+R forward(Entry& entry, TF_Status* status, Args... args) {
+  return guarded(entry.name, status, [&] { return forward_unguarded<R>(entry, status, args...); });
 }
 
 }  // namespace headrace::capi

@@ -12,7 +12,7 @@
   X(PyConfig_Clear) X(PyStatus_Exception) X(PyEval_SaveThread) X(PyGILState_Ensure) \
   X(PyGILState_Release) X(PyImport_ImportModule) X(PySys_GetObject) X(PyObject_GetAttrString) \
   X(PyObject_CallObject) X(PyObject_Str) X(Py_IncRef) X(Py_DecRef) X(Py_BuildValue) \
-  X(PyErr_Occurred) X(PyErr_Fetch) X(PyErr_NormalizeException) X(PyErr_Clear) X(PyErr_NoMemory) \
+  X(PyErr_Occurred) X(PyErr_Fetch) X(PyErr_NormalizeException) X(PyErr_Clear) \
   X(PyTuple_New) X(PyTuple_SetItem) X(PyTuple_GetItem) X(PyTuple_Size) X(PyList_New) \
   X(PyList_Append) X(PyList_GetItem) X(PyList_Size) X(PyLong_FromLongLong) X(PyLong_AsLongLong) \
   X(PyFloat_FromDouble) X(PyFloat_AsDouble) X(PyBytes_FromStringAndSize) \

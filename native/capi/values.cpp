@@ -3,6 +3,11 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <new>
+
+#include "capi/guard.h"
+
+using namespace headrace::capi;
 
 static_assert(sizeof(TF_TString) == 24 && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__);
 
@@ -21,14 +26,40 @@ bool bytes_needed(TF_DataType dtype, const int64_t* dims, int num_dims, size_t* 
 }
 
 char* copy_with_terminator(const void* data, size_t length) {
-  char* copy = static_cast<char*>(std::malloc(length + 1));
-  if (!copy) std::abort();  // The callers have no way to report it.
+  char* copy = length < PTRDIFF_MAX ? static_cast<char*>(std::malloc(length + 1)) : nullptr;
+  if (!copy) throw std::bad_alloc();
   if (length) std::memcpy(copy, data, length);
   copy[length] = 0;
   return copy;
 }
 
+void release(const TF_Buffer& buffer) {
+  if (!buffer.data_deallocator) return;
+  buffer.data_deallocator(const_cast<void*>(buffer.data), buffer.length);
+}
+
+// The deallocator also runs if this throws.
+TF_Tensor* new_tensor(TF_DataType dtype, const int64_t* dims, int num_dims, void* data,
+                      size_t length, void (*deallocator)(void*, size_t, void*), void* arg) {
+  std::shared_ptr<void> owner(data, [=](void* p) {
+    if (deallocator) deallocator(p, length, arg);
+  });
+  size_t needed;
+  if (!bytes_needed(dtype, dims, num_dims, &needed) || length < needed) return nullptr;
+  std::vector<int64_t> sizes(dims, dims + num_dims);
+  return new TF_Tensor{dtype, std::move(sizes), std::move(owner), length};
+}
+
 }  // namespace
+
+TF_Tensor* headrace::capi::allocate_tensor(TF_DataType dtype, const int64_t* dims, int num_dims,
+                                           size_t length) {
+  void* data;
+  if (posix_memalign(&data, kAlignment, std::max<size_t>(length, 1))) throw std::bad_alloc();
+  if (dtype == TF_STRING) std::memset(data, 0, length);
+  auto deallocator = [](void* p, size_t, void*) { std::free(p); };
+  return new_tensor(dtype, dims, num_dims, data, length, deallocator, nullptr);
+}
 
 TF_Tensor* headrace::capi::new_string_tensor(const std::vector<int64_t>& dims, size_t count) {
   std::shared_ptr<TF_TString> data(new TF_TString[count](), [count](TF_TString* strings) {
@@ -39,32 +70,46 @@ TF_Tensor* headrace::capi::new_string_tensor(const std::vector<int64_t>& dims, s
 }
 
 void headrace::capi::fill_buffer(TF_Buffer* buffer, const void* data, size_t length) {
-  *buffer = {copy_with_terminator(data, length), length, [](void* p, size_t) { std::free(p); }};
+  char* copy = copy_with_terminator(data, length);
+  release(*buffer);
+  *buffer = {copy, length, [](void* p, size_t) { std::free(p); }};
 }
 
-TF_Status* TF_NewStatus() { return new TF_Status; }
+TF_Buffer* headrace::capi::new_buffer(const void* data, size_t length) {
+  auto buffer = std::make_unique<TF_Buffer>();
+  fill_buffer(buffer.get(), data, length);
+  return buffer.release();
+}
+
+TF_Status* TF_NewStatus() {
+  return guarded(__func__, nullptr, [] { return new TF_Status; });
+}
+
 void TF_DeleteStatus(TF_Status* status) { delete status; }
 TF_Code TF_GetCode(const TF_Status* status) { return status->code; }
 const char* TF_Message(const TF_Status* status) { return status->message.c_str(); }
 
 void TF_SetStatus(TF_Status* status, TF_Code code, const char* message) {
   status->code = code;
-  status->message = code != TF_OK && message ? message : "";
+  try {
+    status->message = code != TF_OK && message ? message : "";
+  } catch (const std::exception&) {  // The guard reports through here, so the code alone must do.
+    status->message.clear();
+  }
 }
 
-TF_Buffer* TF_NewBuffer() { return new TF_Buffer{}; }
+TF_Buffer* TF_NewBuffer() {
+  return guarded(__func__, nullptr, [] { return new TF_Buffer{}; });
+}
+
 TF_Buffer TF_GetBuffer(TF_Buffer* buffer) { return *buffer; }
 
 TF_Buffer* TF_NewBufferFromString(const void* data, size_t length) {
-  TF_Buffer* buffer = TF_NewBuffer();
-  headrace::capi::fill_buffer(buffer, data, length);
-  return buffer;
+  return guarded(__func__, nullptr, [&] { return new_buffer(data, length); });
 }
 
 void TF_DeleteBuffer(TF_Buffer* buffer) {
-  if (buffer && buffer->data_deallocator) {
-    buffer->data_deallocator(const_cast<void*>(buffer->data), buffer->length);
-  }
+  if (buffer) release(*buffer);
   delete buffer;
 }
 
@@ -76,20 +121,12 @@ size_t TF_DataTypeSize(TF_DataType dtype) {
 
 TF_Tensor* TF_NewTensor(TF_DataType dtype, const int64_t* dims, int num_dims, void* data,
                         size_t length, void (*deallocator)(void*, size_t, void*), void* arg) {
-  std::shared_ptr<void> owner(data, [=](void* p) {
-    if (deallocator) deallocator(p, length, arg);
-  });
-  size_t needed;
-  if (!bytes_needed(dtype, dims, num_dims, &needed) || length < needed) return nullptr;
-  return new TF_Tensor{dtype, {dims, dims + num_dims}, std::move(owner), length};
+  return guarded(__func__, nullptr,
+                 [&] { return new_tensor(dtype, dims, num_dims, data, length, deallocator, arg); });
 }
 
 TF_Tensor* TF_AllocateTensor(TF_DataType dtype, const int64_t* dims, int num_dims, size_t length) {
-  void* data;
-  if (posix_memalign(&data, kAlignment, std::max<size_t>(length, 1))) return nullptr;
-  if (dtype == TF_STRING) std::memset(data, 0, length);
-  auto release = [](void* p, size_t, void*) { std::free(p); };
-  return TF_NewTensor(dtype, dims, num_dims, data, length, release, nullptr);
+  return guarded(__func__, nullptr, [&] { return allocate_tensor(dtype, dims, num_dims, length); });
 }
 
 void TF_DeleteTensor(TF_Tensor* tensor) { delete tensor; }
@@ -116,8 +153,10 @@ void TF_TensorBitcastFrom(const TF_Tensor* from, TF_DataType dtype, TF_Tensor* t
     return TF_SetStatus(status, TF_INVALID_ARGUMENT,
                         "A bitcast needs two numeric tensors with the same number of bytes.");
   }
-  *to = {dtype, {dims, dims + num_dims}, from->data, needed};
-  TF_SetStatus(status, TF_OK, "");
+  guarded(__func__, status, [&] {
+    *to = {dtype, {dims, dims + num_dims}, from->data, needed};
+    TF_SetStatus(status, TF_OK, "");
+  });
 }
 
 void TF_StringInit(TF_TString* text) { std::memset(text, 0, sizeof *text); }
@@ -131,7 +170,7 @@ void TF_StringDealloc(TF_TString* text) {
   TF_StringInit(text);
 }
 
-void TF_StringCopy(TF_TString* text, const char* data, size_t size) {
+void headrace::capi::copy_string(TF_TString* text, const char* data, size_t size) {
   TF_TString copy;
   TF_StringInit(&copy);
   if (size < sizeof copy.u.smll.str) {
@@ -142,6 +181,10 @@ void TF_StringCopy(TF_TString* text, const char* data, size_t size) {
   }
   TF_StringDealloc(text);
   *text = copy;
+}
+
+void TF_StringCopy(TF_TString* text, const char* data, size_t size) {
+  guarded(__func__, nullptr, [&] { copy_string(text, data, size); });
 }
 
 void TF_StringAssignView(TF_TString* text, const char* data, size_t size) {

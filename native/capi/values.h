@@ -26,7 +26,12 @@ namespace headrace::capi {
 // A tensor of empty strings, which frees whatever they hold when it is deleted.
 TF_Tensor* new_string_tensor(const std::vector<int64_t>& dims, size_t count);
 
-// Gives a buffer a copy of some bytes.
+// These three are the C functions of like names, but throw if memory runs out.
+TF_Tensor* allocate_tensor(TF_DataType dtype, const int64_t* dims, int num_dims, size_t length);
+TF_Buffer* new_buffer(const void* data, size_t length);
+void copy_string(TF_TString* text, const char* data, size_t size);
+
+// Frees what a buffer holds, and gives it a copy of some bytes.
 void fill_buffer(TF_Buffer* buffer, const void* data, size_t length);
 
 }  // namespace headrace::capi

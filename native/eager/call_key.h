@@ -71,7 +71,7 @@ class CallKey {
 
   bool add_bytes(const void* bytes, size_t count) {
     if (count > sizeof data_ - size_) return false;
-    std::memcpy(data_ + size_, bytes, count);
+    if (count) std::memcpy(data_ + size_, bytes, count);
     size_ += count;
     return true;
   }

@@ -22,7 +22,10 @@ static inline void check(int passed, const char* text, int line) {
 #define OK(call) FAILS(call, TF_OK)
 #define SAME(a, b) CHECK(strcmp(a, b) == 0)
 
-static inline TF_Output out(TF_Operation* oper) { return (TF_Output){oper, 0}; }
+static inline TF_Output out(TF_Operation* oper) {
+  TF_Output first = {oper, 0};
+  return first;
+}
 
 static inline TF_Tensor* scalar(float value) {
   TF_Tensor* tensor = TF_AllocateTensor(TF_FLOAT, NULL, 0, sizeof value);

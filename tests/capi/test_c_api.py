@@ -14,6 +14,7 @@ from headrace import _capi
 
 ROOT = Path(__file__).parents[2]
 PACKAGE = Path(_capi.__file__).parent
+LIBRARY = PACKAGE / "lib" / f"libtensorflow.{'dylib' if sys.platform == 'darwin' else 'so'}"
 
 
 def output_of(*command, **options):
@@ -24,8 +25,9 @@ def output_of(*command, **options):
 
 def built(source, folder, *extra):
     flags = output_of(sys.executable, "-m", "headrace", "c-config", "--cflags", "--libs")
-    strict = ["-std=c11", "-Wall", "-Wextra", "-Werror", "-pthread", "-DHEADRACE_DIFFERENCES"]
-    output_of("cc", *strict, *extra, ROOT / source, *shlex.split(flags), "-o", folder / "program")
+    compiler = ["cc", "-std=c11"] if source.endswith(".c") else ["c++", "-std=c++17"]
+    strict = ["-Wall", "-Wextra", "-Werror", "-pthread", "-DHEADRACE_DIFFERENCES", *extra]
+    output_of(*compiler, *strict, ROOT / source, *shlex.split(flags), "-o", folder / "program")
     return folder / "program"
 
 
@@ -69,5 +71,33 @@ status = ctypes.c_void_p(library.TF_NewStatus())
 library.TF_LoadLibrary(b"kernels.so", status)
 print(library.TF_GetCode(status), "headrace._capi" in sys.modules)
 """
-    (library,) = PACKAGE.glob("lib/libtensorflow.*")
-    assert output_of(sys.executable, "-c", program, library) == f"{tf.errors.UNIMPLEMENTED} True\n"
+    assert output_of(sys.executable, "-c", program, LIBRARY) == f"{tf.errors.UNIMPLEMENTED} True\n"
+
+
+def test_no_exception_leaves_the_library(tmp_path):
+    assert output_of(built("tests/capi/exceptions.cpp", tmp_path)) == "0 failures\n"
+
+
+def test_a_planned_run_does_not_hold_the_gil(tmp_path):
+    assert output_of(sys.executable, ROOT / "tests/capi/gil.py", LIBRARY) == "released\n"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="These are the names on Linux.")
+@pytest.mark.parametrize(
+    ("name", "version"),
+    [("libtensorflow.so.2", "VERS_1.0"), ("libtensorflow_framework.so.2", "tensorflow")],
+)
+def test_a_program_linked_to_tensorflow_runs_without_relinking(name, version, tmp_path):
+    files = {
+        "theirs.c": "int TF_DataTypeSize(int type) { return 0; }",
+        "theirs.map": version + " { global: TF_*; };",
+        "main.c": "int TF_DataTypeSize(int); int main() { return TF_DataTypeSize(1) != 4; }",
+    }
+    for file, text in files.items():
+        (tmp_path / file).write_text(text)
+    linking = f"-Wl,-soname,{name},--version-script,theirs.map"
+    output_of("cc", "-shared", "-fPIC", "theirs.c", linking, "-o", name, cwd=tmp_path)
+    output_of("cc", "main.c", name, "-o", "program", cwd=tmp_path)
+    path = {"LD_LIBRARY_PATH": str(LIBRARY.parent)}
+    done = subprocess.run(tmp_path / "program", env=path, capture_output=True, timeout=60)
+    assert (done.returncode, done.stderr) == (0, b"")

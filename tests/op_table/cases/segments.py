@@ -28,6 +28,7 @@ CASES = [
     ),
     *each(UNSORTED, X, i32([1, -1, 0, 1, 0]), i32(2)),
     *each(UNSORTED, integers(-9, 9, 2, 3), TABLE, i32(5), id="int"),
+    *each(UNSORTED, f32([-np.inf, np.inf, NAN, 1]), i32([0, 1, 2, 2]), i32(4), id="inf", grad=0),
     OpCase("UnsortedSegmentMax", X, IDS, i32(4), id="no-rows", grad=0),
     OpCase("UnsortedSegmentProd", f32([0, 2, 0, 0, 3]), IDS, i32(3), id="zeros", grad=1),
     OpCase("UnsortedSegmentMax", X, IDS, i32(2), id="too-few"),
