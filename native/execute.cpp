@@ -31,7 +31,7 @@ class Executor {
       out_of_memory = true;
     }
     if (thread_) retake_gil(thread_);
-    if (out_of_memory) PyErr_NoMemory();
+    if (out_of_memory) PyErr_SetString(PyExc_MemoryError, "cannot allocate working memory.");
     return current_ - program_.instructions.data();
   }
 
@@ -62,7 +62,8 @@ class Executor {
         }
       } else if (instruction.opcode == Opcode::kRepeatIf) {
         if (!*static_cast<const char*>(buffers[0])) continue;
-        if (--until_clock_ == 0 && interrupted()) return;
+        const bool is_quick = instruction.params[1];  // Says the assembler, of the body.
+        if ((--until_clock_ == 0 || !is_quick) && interrupted()) return;
         next = first + instruction.params[0];
       } else if (instruction.opcode == Opcode::kJump || !*static_cast<const char*>(buffers[0])) {
         next = first + instruction.params[0];

@@ -10,8 +10,6 @@ import sys
 import threading
 import time
 
-import numpy as np
-
 import headrace as tf
 from headrace._capi.sessions import CSession
 from headrace._capi.values import COutput
@@ -26,7 +24,7 @@ def call(name, *args):
 
 
 with tf.Graph().as_default() as source:
-    tf.reduce_sum(tf.compat.v1.placeholder(tf.float32, name="x") * np.eye(512, dtype="f4"), name="y")
+    tf.reduce_sum(tf.compat.v1.placeholder(tf.float32, name="x") * tf.ones([512, 512]), name="y")
 data = source.as_graph_def().SerializeToString()
 status, graph = call("TF_NewStatus"), call("TF_NewGraph")
 buffer = call("TF_NewBufferFromString", data, ctypes.c_size_t(len(data)))

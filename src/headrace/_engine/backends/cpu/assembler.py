@@ -29,6 +29,17 @@ def may_fail(instruction: Instruction) -> bool:
     return any(buffer.dtype.is_integer and buffer.value is None for buffer in instruction.reads)
 
 
+def _is_quick(instructions: Sequence[Instruction]) -> bool:
+    """Whether running each of these once takes only microseconds."""
+    total = 0
+    for instruction in instructions:
+        # A pass over a broadcast may touch little memory. It is long if it has several tasks.
+        if instruction.kernel == "elementwise" and instruction.params[0] > instruction.params[2]:
+            return False
+        total += sum([buffer.nbytes for buffer in instruction.reads + instruction.writes])
+    return total < _TINY_PLAN_BYTES
+
+
 class Source:
     """What a plan was made from, for profiles and for the wording of failures."""
 
@@ -151,7 +162,8 @@ class _Assembler:
                 if kernel in ("loop", "end_if"):
                     continue
                 if kernel == "end_loop":
-                    code.append(("repeat_if", [open_marks.pop()], operands))
+                    start = open_marks.pop()
+                    code.append(("repeat_if", [start, _is_quick(sources[start:])], operands))
                 else:
                     code.append(("jump_unless" if kernel == "if" else "jump", [], operands))
             else:
@@ -160,12 +172,10 @@ class _Assembler:
         return code, sources, assigned
 
     def is_tiny(self) -> bool:
-        total = 0
         for instruction in self.instructions:
             if instruction.kernel == "loop" or instruction.kernel.startswith("list_"):
                 return False
-            total += sum([buffer.nbytes for buffer in instruction.reads + instruction.writes])
-        return total < _TINY_PLAN_BYTES
+        return _is_quick(self.instructions)
 
 
 def describe_plan(
