@@ -67,8 +67,15 @@ endfunction()
 add_kernels(baseline 16)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
   add_kernels(avx2 32 -mavx2 -mfma -mbmi)
-  add_kernels(
-    avx512 64 -mavx512f -mavx512vl -mavx512dq -mavx512bw -mfma -mbmi -mprefer-vector-width=512)
+  # A sanitized build runs only here, and is slow to compile.
+  set(AVX512 ON)
+  if(HEADRACE_SANITIZE AND EXISTS /proc/cpuinfo)
+    file(STRINGS /proc/cpuinfo AVX512 REGEX avx512bw LIMIT_COUNT 1)
+  endif()
+  if(AVX512)
+    add_kernels(
+      avx512 64 -mavx512f -mavx512vl -mavx512dq -mavx512bw -mfma -mbmi -mprefer-vector-width=512)
+  endif()
 endif()
 
 if(HEADRACE_OUTPUT_DIR)

@@ -127,6 +127,12 @@ def test_a_tensor_too_large_for_memory_is_an_error(compute):
         assert np.size(run(tf.zeros([2]))) in (2, 4)
 
 
+@pytest.mark.parametrize("shape", [[1 << 48], 1 << 48, tf.TensorShape([2, 1 << 47])], ids=str)
+def test_a_size_beyond_int32_does_not_wrap_around(shape):
+    with pytest.raises(tf.errors.ResourceExhaustedError):
+        tf.zeros(shape)
+
+
 def test_a_variable_is_whole_and_free_after_memory_ran_out():
     total = tf.Variable(0.0)
     step = tf.function(lambda x: total.assign_add(tf.reduce_sum(_temporary(x))))

@@ -15,6 +15,7 @@ from headrace._engine.core.dtypes import as_dtype
 from headrace._engine.core.indexed_slices import IndexedSlices
 from headrace._engine.core.lookup import raw
 from headrace._engine.core.scopes import op_scope
+from headrace._engine.core.shape import TensorShape
 from headrace._engine.core.tensor import Tensor
 from headrace._engine.ops._array_rules import blank, cast_to, joined
 from headrace._engine.ops._rules import rank_of, shape_of
@@ -103,7 +104,10 @@ def _filled(shape: Any, one: bool, dtype: Any, name: str | None) -> Tensor:
     if is_plain and math.prod(shape) < _LARGEST_CONSTANT:
         return constant_of(np.full(shape, value, value.dtype), dtype, name)
     with op_scope(name, "Fill") as scope:
-        sizes = convert_to_tensor(shape, dtype_hint=dtypes.int32, name="shape_as_tensor")
+        listed = shape if isinstance(shape, (list, tuple, TensorShape)) else [shape]
+        is_long = any(isinstance(n, (int, np.integer)) and n >= 2**31 for n in listed)
+        hint = dtypes.int64 if is_long else dtypes.int32  # A hint of int32 would wrap around.
+        sizes = convert_to_tensor(shape, dtype_hint=hint, name="shape_as_tensor")
         if sizes.shape.rank == 0:
             sizes = raw.Reshape(sizes, [-1])
         return raw.Fill(sizes, constant_of(value, dtype), name=scope)
