@@ -30,6 +30,8 @@ def _task(job: str, index: int, address: str) -> Task:
     host, _, port = address.removeprefix("grpc://").rpartition(":")
     if not host or not port.isdecimal() or not 0 < int(port) < 2**16:
         raise ValueError(f"The address of {name} must be like `host:port`, got {address!r}.")
+    if host in ("0.0.0.0", "[::]"):
+        raise ValueError(f"The address of {name} must name one host, got {address!r}.")
     return Task(name, host.strip("[]"), int(port))
 
 
