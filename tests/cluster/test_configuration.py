@@ -75,7 +75,9 @@ with strategy.scope():
 print(int(strategy.reduce("SUM", strategy.run(lambda: weight * 3), None)), "jax" in sys.modules)
 """
     variables = {name: value for name, value in ENVIRONMENT.items() if name != "JAX_PLATFORMS"}
-    assert subprocess.run([sys.executable, "-c", text], env=variables, **PIPES).stdout == "6 False\n"
+    assert (
+        subprocess.run([sys.executable, "-c", text], env=variables, **PIPES).stdout == "6 False\n"
+    )
 
 
 def test_options_are_checked_and_merged():

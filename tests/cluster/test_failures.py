@@ -80,6 +80,6 @@ strategy.reduce("SUM", 1, None)
     with by_hand(["chief", "worker"], program) as processes:
         for process in processes:
             (line,) = errors_of(process)
-            assert {address.removeprefix("0000000000000000FFFF0000") for address in line.split()} == {
-                "0100007F"
-            }
+            assert {
+                address.removeprefix("0000000000000000FFFF0000") for address in line.split()
+            } == {"0100007F"}

@@ -11,7 +11,9 @@ import pytest
 
 from tests.cluster.harness import ENVIRONMENT, PATIENCE, PIPES, command, launch
 
-START = "import json, os, signal, subprocess, sys, time\nconfig = json.loads(os.environ['TF_CONFIG'])\n"
+START = (
+    "import json, os, signal, subprocess, sys, time\nconfig = json.loads(os.environ['TF_CONFIG'])\n"
+)
 # It and its child hold a pipe open, which the test reads to its end to see that both have gone.
 HOLDER = """
 held = open(sys.argv[1], "w")

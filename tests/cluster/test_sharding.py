@@ -28,7 +28,9 @@ PIPELINES = {
     "parallel": lambda files: Lines(files, num_parallel_reads=2),
     "listed": lambda files: Lines(Dataset.list_files(files)),
     "shuffled then cut": lambda files: Dataset.list_files(files).take(3).flat_map(Lines),
-    "nested": lambda files: Dataset.from_tensor_slices(files).interleave(lambda f: Lines(f).take(9)),
+    "nested": lambda files: Dataset.from_tensor_slices(files).interleave(
+        lambda f: Lines(f).take(9)
+    ),
     "csv": lambda files: tf.data.experimental.CsvDataset(files, [tf.string]).map(lambda x: x),
     "zipped": lambda files: Dataset.zip(Lines(files), Lines(files)).map(lambda a, b: b),
     "counted": lambda files: Lines(files).apply(tf.data.experimental.assert_cardinality(6)),

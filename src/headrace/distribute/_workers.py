@@ -41,7 +41,9 @@ def _place(resolver: ClusterResolver) -> tuple[list[Task], int]:
     if not cluster or job == "evaluator":
         return [], 0
     if unknown := set(cluster.jobs) - {*_TRAINING_JOBS, "evaluator", "ps"}:
-        raise ValueError(f"A cluster's jobs are chief, worker and evaluator, not {sorted(unknown)}.")
+        raise ValueError(
+            f"A cluster's jobs are chief, worker and evaluator, not {sorted(unknown)}."
+        )
     if "chief" in cluster.jobs and cluster.num_tasks("chief") > 1:
         raise ValueError(f"There must be at most one chief, but the cluster is {cluster}.")
     jobs = [each for each in _TRAINING_JOBS if each in cluster.jobs]

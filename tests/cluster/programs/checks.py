@@ -14,7 +14,9 @@ config = tf.distribute.cluster_resolver.TFConfigClusterResolver()
 resolver = config
 if LOCAL > 1:
     (cpu,) = tf.config.list_physical_devices("CPU")
-    tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * LOCAL)
+    tf.config.set_logical_device_configuration(
+        cpu, [tf.config.LogicalDeviceConfiguration()] * LOCAL
+    )
     resolver = tf.distribute.cluster_resolver.SimpleClusterResolver(
         config.cluster_spec(), "", config.task_type, config.task_id, "", {"CPU": LOCAL}
     )

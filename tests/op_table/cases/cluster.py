@@ -26,7 +26,14 @@ def resolved(tf):
     second = simple(tf, {"worker": ["d:4"], "ps": ["e:5"]}, num_accelerators={"GPU": 2})
     union = tf.distribute.cluster_resolver.UnionResolver(first, second, task_type="ps")
     return [
-        repr([r.cluster_spec(), r.master(), r.master("worker", 0), r.master("ps", 0 if r is second else 2, "x")])
+        repr(
+            [
+                r.cluster_spec(),
+                r.master(),
+                r.master("worker", 0),
+                r.master("ps", 0 if r is second else 2, "x"),
+            ]
+        )
         + repr([r.task_type, r.task_id, r.rpc_layer, r.environment, r.num_accelerators()])
         for r in (first, second, union)
     ]
