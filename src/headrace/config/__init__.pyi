@@ -1,3 +1,4 @@
 from ._devices import *
 from ._execution import *
+from ._clusters import *
 from . import experimental as experimental, threading as threading

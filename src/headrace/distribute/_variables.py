@@ -11,12 +11,17 @@ from headrace._engine.core.convert import convert_to_tensor
 from headrace._engine.core.indexed_slices import IndexedSlices
 from headrace._engine.core.lookup import raw
 from headrace._engine.core.scopes import control_dependencies
+from headrace._engine.core.state import SAVING, state
 from headrace._engine.core.tensor import Tensor
 from headrace._engine.core.variable import Variable, VariableAggregation, VariableSynchronization
-from headrace.distribute._context import current
+from headrace.distribute._context import current, current_program
 from headrace.distribute._values import DistributedValues, Mirrored, PerReplica, on_device, select
 
 Change = Callable[[Variable, Any], Any]  # Applies a value to one copy.
+
+
+def _is_saving() -> bool:
+    return state.trace_context[:1] == SAVING
 
 
 def _updater(method: str, operands: int = 1) -> Any:
@@ -84,8 +89,11 @@ class _WrappingVariable(Variable):
 
     def _copies(self) -> tuple[Variable, ...]:
         """The copies that code here can reach. A program for all replicas has only its own."""
-        strategy = self._distribute_strategy
-        return self._values[:1] if strategy and strategy.extended._in_program() else self._values
+        return self._values[:1] if current_program() or _is_saving() else self._values
+
+    def _updates_alone(self, method: str) -> bool:
+        """Whether a replica applies an update without meeting the others."""
+        return self.aggregation is VariableAggregation.NONE
 
     def _update_all(self, change: Change, value: Any) -> list[Any]:
         copies, updates = self._copies(), []
@@ -100,17 +108,24 @@ class _WrappingVariable(Variable):
             return [change(self._own_copy(), value)]
         if replica is None:
             return self._update_all(change, value)
-        is_own = isinstance(self, DistributedValues) or method.startswith("scatter")
-        if replica.num_replicas_in_sync == 1 or (
-            is_own and self.aggregation is VariableAggregation.NONE
-        ):
+        if replica.num_replicas_in_sync == 1 or self._updates_alone(method):
             return [change(self._own_copy(), value)]
+        is_first = self.aggregation is VariableAggregation.ONLY_FIRST_REPLICA
+        is_linear = method.startswith("assign") or method in ("scatter_add", "scatter_sub")
+        if "_nd_" in method or not (is_linear or is_first):
+            raise NotImplementedError(
+                f"The replicas' {method} updates of {self.name} cannot be combined by "
+                f"{self.aggregation.name}."
+            )
         if self.aggregation is VariableAggregation.MEAN and self.dtype.is_integer:
             raise ValueError(
                 f"The replicas' updates of {self.name} cannot be averaged: it holds integers. "
                 "Give it another `aggregation`."
             )
-        if not isinstance(value, IndexedSlices):
+        if isinstance(value, IndexedSlices):
+            rows = convert_to_tensor(value.values, self.dtype), convert_to_tensor(value.indices)
+            value = IndexedSlices(*rows, value.dense_shape)
+        else:
             value = convert_to_tensor(value, self.dtype)
         return replica.merge_call(
             lambda _, v: self._update_all(change, self._aggregated(v)), (value,)
@@ -163,7 +178,8 @@ class SyncOnReadVariable(DistributedVariable):
     def _is_local(self) -> bool:
         """Whether code here sees one copy, and not their aggregate."""
         count = getattr(self._distribute_strategy, "num_replicas_in_sync", len(self._values))
-        return count == 1 or self._replica() is not None or current.updated_copy is not None
+        is_inside = self._replica() is not None or current.updated_copy is not None
+        return count == 1 or is_inside or _is_saving()
 
     def value(self) -> Tensor:
         """This replica's value, or outside the replicas the aggregate."""
@@ -193,6 +209,9 @@ class AggregatingVariable(_WrappingVariable):
 
     def __init__(self, strategy: Any, v: Variable, aggregation: Any) -> None:
         super().__init__(strategy, [v], aggregation)
+
+    def _updates_alone(self, method: str) -> bool:
+        return method.startswith("scatter")
 
     def get(self) -> Variable:
         """The wrapped variable."""

@@ -1,7 +1,7 @@
 """The parts of `tf.distribute` that TensorFlow calls experimental."""
 
 from headrace.distribute._strategies import CentralStorageStrategy, ValueContext
-from headrace.distribute._tpu import TPUStrategy
+from headrace.distribute._tpu import ExperimentalTPUStrategy
 from headrace.distribute._workers import ExperimentalMultiWorkerMirroredStrategy
 from headrace.distribute._workers_options import (
     CollectiveHints,
@@ -17,3 +17,4 @@ __all__ = [
 
 CollectiveCommunication = CommunicationImplementation
 MultiWorkerMirroredStrategy = ExperimentalMultiWorkerMirroredStrategy
+TPUStrategy = ExperimentalTPUStrategy

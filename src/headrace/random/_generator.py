@@ -11,6 +11,7 @@ from headrace._engine.core.convert import convert_to_tensor, find_dtype
 from headrace._engine.core.lookup import raw
 from headrace._engine.core.resource_variable import Variable
 from headrace._engine.core.scopes import init_scope, op_scope
+from headrace._engine.core.state import state as context
 from headrace._engine.core.tensor import Tensor
 from headrace._engine.ops._philox import MASK_64
 from headrace._engine.tracking.autotrackable import AutoTrackable
@@ -128,7 +129,21 @@ class Generator(AutoTrackable):
     def _source(self, sizes: Tensor) -> tuple[Any, ...]:
         """The key, the counter and the algorithm for a draw of this shape, which is skipped."""
         state = raw.Cast(self.skip(raw.Prod(sizes, 0)), DstT=dtypes.uint64)
-        return state[2:], state[:2], self._alg
+        key, replica = state[2:], self._replica_id()
+        if replica is not None:  # The copies of the state are equal, but the draws must differ.
+            counter = raw.Pack([raw.Cast(replica, DstT=dtypes.uint64), np.uint64(0)])
+            draw = raw.StatelessRandomUniformFullIntV2
+            key = draw([1], key, counter, self._alg, dtype=dtypes.uint64)
+        return key, state[:2], self._alg
+
+    def _replica_id(self) -> Tensor | None:
+        """The number of the current replica, if it draws from a copy of the state of its own."""
+        if not context.trace_context:
+            return None
+        from headrace.distribute._context import current, current_program
+
+        has_copy = self._state_var._distribute_strategy is not None or current_program()
+        return current.replica.replica_id_in_sync_group if current.replica and has_copy else None
 
     def normal(
         self,
@@ -188,6 +203,10 @@ class Generator(AutoTrackable):
         """The successes among `counts` trials of chance `probs`, with whose shape `shape` ends."""
         with op_scope(name, "binomial") as scope:
             inputs = shape_tensor(shape), convert_to_tensor(counts), convert_to_tensor(probs)
+            if self._replica_id() is not None:
+                seed = self.uniform_full_int([2], dtypes.int64)
+                draw = raw.StatelessRandomBinomial
+                return draw(inputs[0], seed, *inputs[1:], dtype=dtype, name=scope)
             handle = self._state_var.handle
             return raw.StatefulRandomBinomial(handle, self._alg, *inputs, dtype=dtype, name=scope)
 

@@ -54,6 +54,7 @@ class State(threading.local):
     trace_context: tuple[Any, ...] = ()  # Whatever else a trace depends on, such as a replica.
 
 
+SAVING = ("saving",)  # The trace context in which a distributed variable acts as one copy.
 settings = Settings()
 state = State()
 eager_scopes = Scopes()

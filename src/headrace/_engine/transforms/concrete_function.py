@@ -89,6 +89,9 @@ def fit(spec: Any, value: Any, name: str) -> Any:
 class ConcreteFunction(Trackable):
     """A traced function for one combination of argument types."""
 
+    trace_context: tuple[Any, ...] = ()
+    traced_again: Callable[[], ConcreteFunction] | None = None  # In the context of its caller.
+
     def __init__(
         self,
         function: Function,
@@ -168,9 +171,12 @@ class ConcreteFunction(Trackable):
         values = [*args, *(kwargs[name] for name in names[len(args) :])]
         return [fit(*row) for row in zip(specs, values, names, strict=True)]
 
+    def _captures(self) -> list[Tensor]:
+        return self.captured_inputs
+
     def call_flat(self, tensors: Sequence[Tensor]) -> Any:
         """Call with the argument tensors in flat order, which the caller has checked."""
-        inputs = [*tensors, *self.captured_inputs]
+        inputs = [*tensors, *self._captures()]
         if state.graph is None and not state.recorders:
             results = self.function.run([*map(value_of, inputs)])
             return self._nested(list(map(EagerTensor, results, self._output_dtypes)))

@@ -161,6 +161,8 @@ class PolymorphicFunction(Trackable):
 
     def _trace_or_reuse(self, specs: Arguments) -> tuple[ConcreteFunction, ConcreteFunction]:
         for known in list(self._traces.values()) if self._reduce_retracing else ():
+            if known.trace_context != state.trace_context:
+                continue  # It has captured another replica's copies of the variables.
             general = keys.generalized(known.structured_input_signature, specs)
             if general is not None and known.graph.outer_graph is state.graph:
                 old = known.structured_input_signature
@@ -197,8 +199,15 @@ class PolymorphicFunction(Trackable):
             body = _autograph.converted(function) if self._autograph else function
             concrete = trace(self._name, body, specs, self._signature)
         concrete.function.attrs["_XlaMustCompile"] = bool(self._jit_compile)
+        concrete.trace_context = state.trace_context
+        concrete.traced_again = self._tracer(specs)
         self._trace_count += 1
         return concrete, created
+
+    def _tracer(self, specs: Arguments) -> Callable[[], ConcreteFunction]:
+        """A way to trace again that does not keep this function, or a method's instance, alive."""
+        options = self.python_function, self.input_signature, self._autograph, self._jit_compile
+        return lambda: PolymorphicFunction(*options)._trace(specs, False)[0]
 
     def _warn_if_retracing(self, specs: Arguments) -> None:
         if self._trace_count != _RETRACES_BEFORE_WARNING or not self._traces:

@@ -1,1 +1,2 @@
 from ._resolvers import *
+from ._tpu import *

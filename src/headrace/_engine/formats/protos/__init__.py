@@ -28,6 +28,7 @@ _FILES = {
     "config": "clusters graphs statistics",
     "status": "",
     "offload": "graphs tensors",
+    "tpus": "",
 }
 # The `_pb2` modules under `tensorflow` that each file stands for.
 _MODULES = {
@@ -58,6 +59,7 @@ _MODULES = {
     "clusters": {"core.protobuf": "cluster device_filters rpc_options"},
     "config": {"core.protobuf": "config debug rewriter_config tensorflow_server verifier_config"},
     "offload": {"core.framework": "graph_transfer_info remote_fused_graph_execute_info"},
+    "tpus": {"core.protobuf.tpu": "topology"},
     "status": {"core.protobuf": "error_codes", "core.lib.core": "error_codes"},
 }
 MODULE_PATHS = {

@@ -178,7 +178,7 @@ class _Loader:
             initial = raw.ZerosLike(raw.FakeParam(dtype=dtype, shape=shape))
         else:
             raise self._damaged(f"its checkpoint has no value for the variable {proto.name!r}.")
-        return Variable(
+        variable = Variable(
             initial,
             trainable=proto.trainable,
             name=f"{proto.name or 'Variable'}/" if state.graph is None else proto.name or None,
@@ -186,6 +186,9 @@ class _Loader:
             synchronization=proto.synchronization,
             aggregation=proto.aggregation,
         )
+        if variable._distribute_strategy is not None and state.graph is None:
+            variable.assign(initial)  # Copies that are summed on reading must share the value.
+        return variable
 
     def _user_object(self, node: Any) -> Any:
         identifier = node.user_object.identifier

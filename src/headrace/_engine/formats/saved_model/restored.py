@@ -13,9 +13,11 @@ from headrace._engine.core.composite import TypeSpec
 from headrace._engine.core.convert import convert_to_tensor
 from headrace._engine.core.file_access import note_passed, passing_models_own
 from headrace._engine.core.scopes import init_scope
+from headrace._engine.core.state import state
 from headrace._engine.core.static import static_value
 from headrace._engine.core.tensor import Tensor, TensorSpec
 from headrace._engine.core.trackable import Trackable
+from headrace._engine.formats.saved_model.copies import container_of
 from headrace._engine.formats.saved_model.structures import read_structure
 from headrace._engine.tracking.autotrackable import AutoTrackable, NoDependency
 from headrace._engine.tracking.resources import TrackableResource
@@ -141,6 +143,13 @@ def note_paths(tensors: Sequence[Tensor]) -> None:
 
 class RestoredConcrete(ConcreteFunction):
     """One trace from a file."""
+
+    def _captures(self) -> list[Tensor]:
+        """In a replica, a distributed variable stands for that replica's copy."""
+        if not state.trace_context:
+            return self.captured_inputs
+        variables = zip(self.captured_inputs, map(container_of, self.captured_inputs), strict=True)
+        return [tensor if variable is None else variable.handle for tensor, variable in variables]
 
     def call_flat(self, tensors: Sequence[Tensor]) -> Any:
         """Call with the argument tensors in flat order, which the caller has checked."""

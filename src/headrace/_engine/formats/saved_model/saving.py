@@ -18,6 +18,7 @@ from headrace._engine.formats.checkpoints.bundle import write_bundle
 from headrace._engine.formats.checkpoints.object_graph import has_state, saved_tensors
 from headrace._engine.formats.meta_graphs import describe
 from headrace._engine.formats.saved_model import directory
+from headrace._engine.formats.saved_model.copies import container_of, for_one_copy
 from headrace._engine.formats.saved_model.restored import TENSORS, SignatureMap
 from headrace._engine.formats.saved_model.saved_functions import (
     FunctionWriter,
@@ -49,7 +50,7 @@ def _traces(function: PolymorphicFunction) -> list[ConcreteFunction]:
     if len(kept) < len(traces):
         message = f"Traces of {function._name} that take Python objects are not saved."
         warnings.warn(message, stacklevel=2)
-    return kept
+    return list(map(for_one_copy, kept))
 
 
 def _aliased_traces(aliases: dict[str, Any]) -> list[tuple[str, ConcreteFunction]]:
@@ -125,6 +126,8 @@ class _Saver:
     def _prepare(self, index: int, node: Any) -> None:
         if is_variable(node):
             first = self.owners.setdefault(id(node.handle), index)
+            for copy in getattr(container_of(node.handle), "values", ()):
+                self.owners[id(copy.handle)] = first
             for children in self.view.children if first != index else ():  # A second wrapper.
                 children.update({name: first for name, child in children.items() if child == index})
             return
@@ -173,7 +176,7 @@ class _Saver:
             proto.function.concrete_functions.extend(map(self.writer.add_concrete, _traces(node)))
             write_function_spec(proto.function.function_spec, node._signature, node.input_signature)
         elif isinstance(node, ConcreteFunction):
-            self.writer.write_bare(proto.bare_concrete_function, node)
+            self.writer.write_bare(proto.bare_concrete_function, for_one_copy(node))
         elif isinstance(node, TrackableResource):
             proto.resource.device = node._resource_device
         elif not isinstance(node, (Asset, Tensor)):  # The serving graph names these two.

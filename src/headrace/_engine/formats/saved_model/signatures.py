@@ -9,6 +9,7 @@ from typing import Any
 from headrace._engine.core import nest
 from headrace._engine.core.composite import CompositeTensor, TypeSpec
 from headrace._engine.core.tensor import Tensor, TensorSpec
+from headrace._engine.formats.saved_model.copies import for_one_copy
 from headrace._engine.formats.saved_model.restored import SignatureMap
 from headrace._engine.tracking.containers import children_of
 from headrace._engine.transforms.concrete_function import ConcreteFunction, trace
@@ -41,6 +42,7 @@ def _named_outputs(result: Any) -> dict[str, Any]:
 
 
 def _as_signature(concrete: ConcreteFunction) -> ConcreteFunction:
+    concrete = for_one_copy(concrete)
     args, kwargs = concrete.structured_input_signature
     is_plain = all(isinstance(s, TensorSpec) and s.name == key for key, s in kwargs.items())
     if not args and is_plain and isinstance(concrete.structured_outputs, dict):

@@ -4,3 +4,4 @@ from . import legacy_seq2seq as legacy_seq2seq
 from . import rnn as rnn
 from . import seq2seq as seq2seq
 from . import slim as slim
+from . import tpu as tpu

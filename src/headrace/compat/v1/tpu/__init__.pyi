@@ -1,0 +1,3 @@
+from ._computations import *
+from ._optimizer import *
+from headrace.tpu import *

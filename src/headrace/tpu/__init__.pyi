@@ -1,0 +1,2 @@
+from . import experimental as experimental
+from ._system import XLAOptions as XLAOptions
