@@ -1,4 +1,5 @@
 from . import __internal__ as __internal__
+from . import __operators__ as __operators__
 from . import audio as audio
 from . import autodiff as autodiff
 from . import autograph as autograph
@@ -57,3 +58,4 @@ from ._api.convolution import *
 from ._alias import alias_tensorflow as alias_tensorflow
 
 __version__: str
+__git_version__: str

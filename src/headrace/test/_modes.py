@@ -84,3 +84,8 @@ def with_control_flow_v2(target: Any) -> Any:
 
 
 enable_control_flow_v2 = with_control_flow_v2
+
+
+def disable_cudnn_autotune(func: Any) -> Any:
+    """Run a test without tuning convolutions, which headrace never does."""
+    return func

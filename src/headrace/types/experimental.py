@@ -6,7 +6,7 @@ from headrace._engine.core.operators import TensorValued
 from headrace._engine.transforms.concrete_function import ConcreteFunction
 from headrace._engine.transforms.polymorphic_function import PolymorphicFunction
 
-__all__ = ["ConcreteFunction", "GenericFunction", "PolymorphicFunction", "TensorLike"]
+__all__ = ["ConcreteFunction", "GenericFunction", "PolymorphicFunction", "TensorLike", "TraceType"]
 
 GenericFunction = PolymorphicFunction
 TensorLike = (
@@ -22,3 +22,7 @@ TensorLike = (
     | np.ndarray
     | np.generic
 )
+
+
+class TraceType:
+    """The base class of what `__tf_tracing_type__` returns."""

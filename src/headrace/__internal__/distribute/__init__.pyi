@@ -2,3 +2,4 @@ from headrace.distribute import _interim as interim
 from headrace.distribute._interim import (
     strategy_supports_no_merge_call as strategy_supports_no_merge_call,
 )
+from headrace._alias.keras2 import ShardedVariable as ShardedVariable

@@ -19,6 +19,10 @@ class CompositeTensor:
     def _type_spec(self) -> Any:
         raise NotImplementedError(f"{type(self).__name__} must define _type_spec.")
 
+    def _convert_variables_to_tensors(self) -> Any:
+        """This value with each variable among its components read. Few classes have any."""
+        return self
+
     def _fetched_value(self, components: list[Any]) -> Any:
         """What `Session.run` returns for this value, given the arrays of its components."""
         raise TypeError(f"A Session cannot fetch a {type(self).__name__}.")
@@ -129,6 +133,17 @@ class TypeSpec:
         """Whether every value of this type has the type `other`."""
         common = self.most_specific_common_supertype([other])
         return common is not None and _hashable(common._compared()) == _hashable(other._compared())
+
+    # TensorFlow Probability calls these two by their mangled names.
+    @staticmethod
+    def __is_compatible(a: Any, b: Any) -> bool:
+        try:
+            _combine(a, b, strict=True)
+        except _NoCommonTypeError:
+            return False
+        return True
+
+    __make_cmp_key = staticmethod(_hashable)
 
     def __eq__(self, other: Any) -> bool:
         same_class = type(self) is type(other)

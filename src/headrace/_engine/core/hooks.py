@@ -27,6 +27,10 @@ variable_from_proto: Callable[..., None]
 # Runs one op eagerly: `run_op(op, arrays, attrs, origin)` gives the output arrays.
 run_op: Callable[..., list[np.ndarray]]
 
+# Set once a library handles operands of its own types: `operator_failed("add", x, y)` gives the
+# result, or NotImplemented.
+operator_failed: Callable[..., Any] | None = None
+
 # What the native dispatcher asks about an op, and about a kind of call that it has not seen.
 eager_traits: Callable[..., Any]
 eager_recipe: Callable[..., Any]

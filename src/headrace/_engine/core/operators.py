@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from headrace._engine.core import dtypes
+from headrace._engine.core import dtypes, hooks
 from headrace._engine.core.indexing import index_tensor
 from headrace._engine.core.lookup import raw
 from headrace._engine.core.state import executing_eagerly_outside_functions, settings
@@ -80,16 +80,47 @@ def _op(numeric: str, logical: str | None = None) -> Any:
     return function
 
 
-def _binary(function: Any, name: str | None) -> tuple[Any, Any]:
+def _rescued(error: Exception, operator: str, *operands: Any) -> Any:
+    """The result of a library's handler, if the failed operator had an operand of its own."""
+    result = hooks.operator_failed(operator, *operands) if hooks.operator_failed else NotImplemented
+    if result is NotImplemented:
+        raise error
+    return result
+
+
+def _unary(function: Any, operator: str) -> Any:
+    def method(self: Operators) -> Any:
+        try:
+            return function(self)
+        except (TypeError, ValueError) as error:
+            return _rescued(error, operator, self)
+
+    return method
+
+
+def _absolute(x: Any) -> Tensor:
+    if x.dtype.is_complex:
+        return raw.ComplexAbs(x, Tout=x.dtype.real_dtype, name="Abs")
+    return raw.Abs(x)
+
+
+def _binary(function: Any, operator: str) -> tuple[Any, Any]:
     """An operator and its reflection."""
+    name = operator if operator in _ARITHMETIC else None
 
     def forward(self: Operators, other: Any) -> Any:
         if getattr(other, "_overrides_tensor_operators", False):
             return NotImplemented
-        return function(self, other, self.dtype, name)
+        try:
+            return function(self, other, self.dtype, name)
+        except (TypeError, ValueError) as error:
+            return _rescued(error, operator, self, other)
 
     def reflected(self: Operators, other: Any) -> Any:
-        return function(other, self, self.dtype, name)
+        try:
+            return function(other, self, self.dtype, name)
+        except (TypeError, ValueError) as error:
+            return _rescued(error, operator, other, self)
 
     return forward, reflected
 
@@ -124,10 +155,10 @@ class Operators(TensorValued):
     __and__, __rand__ = _binary(_op("BitwiseAnd", "LogicalAnd"), "and")
     __or__, __ror__ = _binary(_op("BitwiseOr", "LogicalOr"), "or")
     __xor__, __rxor__ = _binary(_op("BitwiseXor", "NotEqual"), "xor")
-    __lt__ = _binary(_op("Less"), None)[0]
-    __le__ = _binary(_op("LessEqual"), None)[0]
-    __gt__ = _binary(_op("Greater"), None)[0]
-    __ge__ = _binary(_op("GreaterEqual"), None)[0]
+    __lt__ = _binary(_op("Less"), "lt")[0]
+    __le__ = _binary(_op("LessEqual"), "le")[0]
+    __gt__ = _binary(_op("Greater"), "gt")[0]
+    __ge__ = _binary(_op("GreaterEqual"), "ge")[0]
 
     OVERLOADABLE_OPERATORS = frozenset(
         f"__{name}__"
@@ -139,19 +170,17 @@ class Operators(TensorValued):
         for name in names
     )
 
-    def __neg__(self) -> Tensor:
-        return raw.Neg(self)
-
-    def __abs__(self) -> Tensor:
-        if self.dtype.is_complex:
-            return raw.ComplexAbs(self, Tout=self.dtype.real_dtype, name="Abs")
-        return raw.Abs(self)
-
-    def __invert__(self) -> Tensor:
-        return (raw.LogicalNot if self.dtype is dtypes.bool else raw.Invert)(self)
+    __neg__ = _unary(lambda x: raw.Neg(x), "neg")
+    __abs__ = _unary(_absolute, "abs")
+    __invert__ = _unary(
+        lambda x: (raw.LogicalNot if x.dtype is dtypes.bool else raw.Invert)(x), "invert"
+    )
 
     def __getitem__(self, key: Any) -> Tensor:
-        return index_tensor(self, key)
+        try:
+            return index_tensor(self, key)
+        except (TypeError, ValueError) as error:
+            return _rescued(error, "getitem", self, key)
 
     def _compares_by_value(self) -> bool:
         graph = getattr(self, "graph", None)
@@ -161,7 +190,7 @@ class Operators(TensorValued):
     def _compare(self, other: Any, op_type: str, identical: bool) -> Any:
         if (
             other is None
-            or not self._compares_by_value()
+            or not Operators._compares_by_value(self)
             or not executing_eagerly_outside_functions()
         ):
             return (self is other) == identical
@@ -170,13 +199,16 @@ class Operators(TensorValued):
         plain = (bool, int, float, complex, str, bytes, list, tuple, np.ndarray, np.generic)
         if not isinstance(other, plain) and not hasattr(other, "__tf_tensor__"):
             return NotImplemented
-        return getattr(raw, op_type)(self, other, incompatible_shape_error=False)
+        try:
+            return getattr(raw, op_type)(self, other, incompatible_shape_error=False)
+        except TypeError as error:
+            return _rescued(error, "eq" if identical else "ne", self, other)
 
     def __eq__(self, other: Any) -> Any:
-        return self._compare(other, "Equal", True)
+        return Operators._compare(self, other, "Equal", True)
 
     def __ne__(self, other: Any) -> Any:
-        return self._compare(other, "NotEqual", False)
+        return Operators._compare(self, other, "NotEqual", False)
 
     def __hash__(self) -> int:
         if self._compares_by_value():

@@ -68,6 +68,11 @@ class Tensor(Operators):
     def __len__(self) -> int:
         raise NotImplementedError
 
+    def __bool__(self) -> bool:
+        return bool(self.numpy())  # type: ignore[attr-defined]
+
+    __nonzero__ = __bool__  # Libraries copy both to their own kinds of tensor.
+
     def __copy__(self) -> Tensor:
         return self
 

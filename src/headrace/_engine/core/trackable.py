@@ -26,6 +26,19 @@ class Trackable:
         self._handle_deferred_dependencies(name, trackable)
         return trackable
 
+    def _no_dependency(self, value: Any) -> Any:
+        """What to assign to an attribute so that `value` does not become a child."""
+        return value
+
+    def _add_variable_with_custom_getter(
+        self, name: str, getter: Callable[..., Any], overwrite: bool = False, **kwargs: Any
+    ) -> Any:
+        """Make a variable by `getter(name=name, **kwargs)`, as the child of this name."""
+        variable = getter(name=name, **kwargs)
+        if isinstance(variable, Trackable):
+            self._track_trackable(variable, name, overwrite)
+        return variable
+
     def _delete_tracking(self, name: str) -> None:
         """Forget the child of this name."""
         vars(self).get(DEPENDENCIES, {}).pop(name, None)
@@ -43,7 +56,7 @@ class Trackable:
         """The children by name: Trackables, and lists, tuples and dicts that may hold them."""
         return dict(vars(self).get(DEPENDENCIES, ()))
 
-    def _lookup_dependency(self, name: str) -> Any:
+    def _lookup_dependency(self, name: str, cached_dependencies: Any = None) -> Any:
         """The child of this name, or None."""
         return self._trackable_children().get(name)
 

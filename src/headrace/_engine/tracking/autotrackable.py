@@ -41,6 +41,9 @@ class AutoTrackable(Trackable):
             if ANY_NAME in own[AWAITED] and is_tracked(value):
                 own[AWAITED][ANY_NAME](value)
 
+    def _no_dependency(self, value: Any) -> NoDependency:
+        return NoDependency(value)
+
     def __delattr__(self, name: str) -> None:
         self._delete_tracking(name)
         super().__delattr__(name)

@@ -77,6 +77,11 @@ _CLASSES: dict[type, type] = {
 ListWrapper, _DictWrapper = _CLASSES[list], _CLASSES[dict]  # TensorFlow's names for them.
 
 
+def watched_class(base: type) -> type:
+    """The subclass that stands for a list, dict or OrderedDict."""
+    return _CLASSES[base]
+
+
 class Watcher:
     """Notes where containers are held, and swaps them in all those places."""
 

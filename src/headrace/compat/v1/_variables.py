@@ -58,6 +58,7 @@ class Variable(_v2.Variable, metaclass=_AnyVariableMeta):
         synchronization: Any = None,
         aggregation: Any = None,
         shape: Any = None,
+        experimental_enable_variable_lifting: bool | None = None,
     ) -> Any:
         kwargs = {
             k: v for k, v in locals().items() if k not in ("cls", "expected_shape", "use_resource")

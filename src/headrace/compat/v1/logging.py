@@ -43,3 +43,14 @@ def log_every_n(level: int, msg: str, n: int, *args: Any) -> None:
 def log_first_n(level: int, msg: str, n: int, *args: Any) -> None:
     """Log at the first n calls from a line."""
     log_if(level, msg, _earlier_calls() < n, *args)
+
+
+def flush() -> None:
+    """Write out what the logger's handlers have buffered."""
+    for handler in _logger.handlers:
+        handler.flush()
+
+
+def TaskLevelStatusMessage(msg: str) -> None:
+    """Log an error."""
+    error(msg)

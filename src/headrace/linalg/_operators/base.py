@@ -10,16 +10,19 @@ from typing import Any
 
 import headrace as tf
 from headrace._engine.core import dtypes
+from headrace._engine.core.composite import CompositeTensor
 from headrace._engine.core.convert import convert_to_tensor
 from headrace._engine.core.lookup import raw
 from headrace._engine.core.scopes import op_scope
 from headrace._engine.core.shape import Dimension, TensorShape, broadcast_shapes
+from headrace._engine.core.specs import convert_variables_to_tensors
 from headrace._engine.core.static import static_int, value_as_shape
 from headrace._engine.core.tensor import Tensor
 from headrace._engine.ops._array_rules import joined
 from headrace._engine.ops._matrices import adjoint as adjoint_of, product
 from headrace._engine.ops._numeric import sizes_between
 from headrace._engine.tracking.module import Module
+from headrace.linalg._operators.specs import OperatorSpec
 
 __all__ = ["LinearOperator"]
 
@@ -39,7 +42,12 @@ def settled(name: str, hint: Hint, fact: Hint) -> Hint:
     return hint if fact is None else fact
 
 
-class LinearOperator(Module):
+def make_composite_tensor(cls: type, module_name: str = "") -> type:
+    """Decorator for a subclass, which is a composite tensor already."""
+    return cls
+
+
+class LinearOperator(Module, CompositeTensor):
     """A batch of matrices that is known by what it does, and need not be stored.
 
     A subclass defines `_shape` and `_matmul`, and `_shape_tensor` if the shape may be unknown.
@@ -98,6 +106,14 @@ class LinearOperator(Module):
         lambda self: Dimension(self.shape[-1]), doc="The number of columns."
     )
     H = property(lambda self: self.adjoint(), doc="The adjoint.")
+
+    @property
+    def _type_spec(self) -> OperatorSpec:
+        return OperatorSpec.of(self)
+
+    def _convert_variables_to_tensors(self) -> LinearOperator:
+        spec = self._type_spec
+        return spec._from_components(convert_variables_to_tensors(spec._to_components(self)))
 
     @property
     def is_square(self) -> Hint:

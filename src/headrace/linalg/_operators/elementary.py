@@ -105,6 +105,9 @@ class LinearOperatorLowerTriangular(_Triangular, LinearOperatorFullMatrix):
 
     tril = property(lambda self: self._matrix)
 
+    def _get_diag(self) -> Tensor:
+        return tf.linalg.diag_part(self._matrix)
+
     def _to_dense(self) -> Tensor:
         return triangle(self._matrix, lower=True)
 

@@ -1,0 +1,98 @@
+"""What Keras 2 (`tf_keras`) takes from TensorFlow besides `tf.__internal__`'s general tools."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import headrace as tf
+from headrace._engine.core.state import current_scopes
+
+
+class KerasModeKeys:
+    TRAIN, TEST, PREDICT = "train", "test", "predict"
+
+
+class _MadeBy(type):
+    """Our datasets are all of one class, so these classes match by the op that made one."""
+
+    op_type: str
+
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return (getattr(instance, "_recipe", None) or [None])[0] == cls.op_type
+
+
+globals().update(
+    (f"_{name}", _MadeBy(f"_{name}", (), {"op_type": name}))
+    for name in (
+        "GeneratorDataset", "RangeDataset", "SparseTensorSliceDataset", "TensorDataset",
+        "TensorSliceDataset",
+    )
+)  # fmt: skip
+
+
+class ShardedVariable:
+    """Keras asks whether a variable is one of these. Only parameter servers make them."""
+
+
+class FeatureColumn:
+    """Keras's feature layers name these classes when they are imported. There are no columns."""
+
+
+class DenseColumn(FeatureColumn):
+    pass
+
+
+class SequenceDenseColumn(FeatureColumn):
+    pass
+
+
+class StateManager:
+    pass
+
+
+class VersionedTypeRegistration(NamedTuple):
+    object_factory: Any
+    version: int
+    min_producer_version: int
+    min_consumer_version: int
+    bad_consumers: Any = None
+    setter: Any = setattr
+
+
+def offer_callback(*args: Any, **kwargs: Any) -> None:
+    """Keras offers callbacks for TensorFlow to reach it by. headrace never calls into Keras."""
+
+
+def get_name_scope() -> str:
+    """The open name scope, without its final slash."""
+    return current_scopes().name.removesuffix("/")
+
+
+def get_device_name() -> str:
+    """The device of the innermost `tf.device` block."""
+    return next((d for d in reversed(current_scopes().devices) if isinstance(d, str)), "")
+
+
+def get_config() -> Any:
+    """The configuration of eager mode, as a ConfigProto."""
+    threads = tf.config.threading
+    return tf.compat.v1.ConfigProto(
+        allow_soft_placement=tf.config.get_soft_device_placement(),
+        intra_op_parallelism_threads=threads.get_intra_op_parallelism_threads(),
+        inter_op_parallelism_threads=threads.get_inter_op_parallelism_threads(),
+    )
+
+
+def execute_fn_for_device(device_branch_fns: Any, default_fn: Any, name: str = "") -> Any:
+    """Call the version of a function that every device can run."""
+    return default_fn()
+
+
+def is_mixed_precision_graph_rewrite_enabled() -> bool:
+    """False: there is no such rewrite."""
+    return False
+
+
+def TF_ListPluggablePhysicalDevices() -> list[Any]:
+    """There are no device plug-ins."""
+    return []
