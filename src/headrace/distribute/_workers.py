@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any
 
@@ -13,13 +14,14 @@ from headrace._engine.core.indexed_slices import IndexedSlices
 from headrace._engine.core.state import outermost_graph
 from headrace.distribute._extended import StrategyExtended
 from headrace.distribute._inputs import DistributedDataset
+from headrace.distribute._peers import Workers
 from headrace.distribute._strategies import MirroredStrategy
 from headrace.distribute._values import select
 from headrace.distribute._workers_collectives import Collective
 from headrace.distribute._workers_link import Task, join
 from headrace.distribute._workers_options import CommunicationImplementation, CommunicationOptions
 from headrace.distribute._workers_peers import Cluster
-from headrace.distribute._workers_sharding import own_part
+from headrace.distribute._workers_sharding import own_part, replica_batches
 from headrace.distribute.cluster_resolver._resolvers import ClusterResolver, TFConfigClusterResolver
 
 _TRAINING_JOBS = ("chief", "worker")
@@ -70,6 +72,14 @@ def _local_devices(resolver: ClusterResolver) -> list[str]:
     return names[: counts[kind]]
 
 
+def _ends_together(dataset: Any, workers: Workers) -> bool:
+    """Whether each worker's dataset is known to have the same length, so that no step need ask."""
+    if not tf.executing_eagerly():
+        return False
+    lengths = set(workers.concat(dataset.cardinality()[None], 0).numpy().tolist())
+    return len(lengths) == 1 and tf.data.UNKNOWN_CARDINALITY not in lengths
+
+
 class _Extended(StrategyExtended):
     experimental_between_graph = True
 
@@ -103,7 +113,7 @@ class MultiWorkerMirroredStrategy(MirroredStrategy):
             raise ValueError(f"cluster_resolver must be a ClusterResolver, got {resolver!r}.")
         if not isinstance(communication_options, (CommunicationOptions, type(None))):
             raise ValueError(
-                f"communication_options must be CommunicationOptions, got {communication_options!r}."
+                f"Expected CommunicationOptions or None, got {communication_options!r}."
             )
         tasks, index = _place(resolver)
         super().__init__(_local_devices(resolver))
@@ -132,10 +142,16 @@ class MultiWorkerMirroredStrategy(MirroredStrategy):
     def experimental_distribute_dataset(self, dataset: Any, options: Any = None) -> Any:
         """Divide a dataset of global batches among all replicas, by its auto-shard policy."""
         shared = super().experimental_distribute_dataset(dataset, options)
-        own = own_part(dataset, self.extended._workers.count, self.extended._workers.index)
+        extended, workers = self.extended, self.extended._workers
+        own = own_part(dataset, workers.count, workers.index)
         if own is None:
+            if workers.count > 1 and not _ends_together(dataset, workers):
+                shared._layout = dataclasses.replace(shared._layout, workers=workers)
             return shared
-        return DistributedDataset(own, self.extended, splits=True, shared=False)
+        if own._batch_size is None or workers.count == 1:
+            return DistributedDataset(own, extended, splits=True, shared=False)
+        batches = replica_batches(own, self.num_replicas_in_sync, extended._first_replica)
+        return DistributedDataset(batches, extended, splits=False)
 
 
 class ExperimentalMultiWorkerMirroredStrategy(MultiWorkerMirroredStrategy):

@@ -123,3 +123,18 @@ def own_part(dataset: DatasetBase, workers: int, worker: int) -> Any:
             f"The dataset cannot be sharded by file: {reason}. Set its "
             "options.experimental_distribute.auto_shard_policy to DATA or OFF."
         ) from None
+
+
+def replica_batches(dataset: Any, replicas: int, first: int) -> Any:
+    """Each global batch, cut into batches for single replicas.
+
+    Workers start at their own replica's size, so a step has the global size even if that does
+    not divide.
+    """
+    size, numbers = dataset._batch_size, (raw.Range(int64(0), replicas, 1) + first) % replicas
+    sizes = (size + replicas - 1 - numbers) // replicas
+    is_tuple = type(dataset.element_spec) is tuple
+    # One batch at a time, as rows of different batches may be padded to different lengths.
+    return dataset.flat_map(
+        lambda *batch: dataset.from_tensors(batch if is_tuple else batch[0]).rebatch(sizes)
+    )

@@ -260,6 +260,36 @@ def check_file_policy_with_uneven_files():
     assert_allclose(total(), sum(expected), rtol=1e-5)
 
 
+def check_data_policy_with_uneven_ends():
+    known = tf.data.Dataset.range(ALL * (ME + 1)).batch(ALL, drop_remainder=True)
+    for dataset in (known, known.filter(lambda batch: True)):
+        steps = steps_of(strategy.experimental_distribute_dataset(dataset))
+        assert [len(step) for step in steps] == list(range(ALL, 0, -LOCAL))
+
+
+def check_steps_keep_a_global_size_that_does_not_divide():
+    dataset = with_policy(tf.data.Dataset.range(2 * ALL + 3).batch(ALL + 1), Policy.OFF)
+    steps = steps_of(strategy.experimental_distribute_dataset(dataset))
+    assert [len(step) for step in steps] == [ALL + 1] * 2 * WORKERS + [WORKERS]
+
+
+def check_elements_of_any_kind():
+    def features(n):
+        row = tf.range(n)
+        return {"ragged": row, "sparse": tf.sparse.from_dense([n]), "none": None}, n
+
+    def sums(x, n):
+        return tf.reduce_sum(x["ragged"]) + tf.sparse.reduce_sum(x["sparse"]) + tf.reduce_sum(n)
+
+    def count(worker):
+        return 2 * ALL + 3 * worker
+
+    dataset = tf.data.Dataset.range(count(ME)).map(features).ragged_batch(ALL)
+    steps = strategy.experimental_distribute_dataset(with_policy(dataset, Policy.OFF))
+    total = sum(strategy.reduce("SUM", strategy.run(sums, step), None) for step in steps)
+    assert total == sum(sum(range(n)) + 2 * n for w in range(WORKERS) for n in range(count(w)))
+
+
 def check_off_and_hint_policies():
     numbers = tf.data.Dataset.range(2 * ALL)
     off = strategy.experimental_distribute_dataset(with_policy(numbers.batch(ALL), Policy.OFF))

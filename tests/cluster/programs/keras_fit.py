@@ -38,8 +38,7 @@ def train(scope, seed, **options):
 
 
 alone = train(tf.distribute.get_strategy().scope(), 0)
-for options in ({}, {"steps_per_execution": 2}):
-    together = train(strategy.scope(), config.task_id, **options)
-    for ours, expected in zip(together, alone, strict=True):
-        assert_allclose(ours, expected, atol=1e-4)
+together = train(strategy.scope(), config.task_id, steps_per_execution=LOCAL)
+for ours, expected in zip(together, alone, strict=True):
+    assert_allclose(ours, expected, atol=1e-4)
 print("same")

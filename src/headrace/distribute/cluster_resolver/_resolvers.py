@@ -176,7 +176,7 @@ class UnionResolver(ClusterResolver):
         return getattr(self._resolvers[0], name, None)
 
     def cluster_spec(self) -> ClusterSpec:
-        """Lists of tasks are joined in order. If a job has gaps anywhere, tasks keep their index."""
+        """Lists of tasks are joined in order. In a job with gaps, tasks keep their index."""
         parts = collections.defaultdict(list)
         for resolver in self._resolvers:
             for job, tasks in resolver.cluster_spec().as_dict().items():
