@@ -55,6 +55,7 @@ class Strategy:
     """Runs a function once for each replica, on variables that it keeps in step."""
 
     cluster_resolver: Any = None
+    _should_use_with_coordinator = False  # Keras 2 asks.
     _for_plain_variables: Strategy  # The default strategy.
     _wraps_values = False  # Whether a value function gives a PerReplica even for one replica.
 
