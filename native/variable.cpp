@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <vector>
 
 namespace headrace {
 
@@ -50,9 +51,19 @@ void cell_dealloc(PyObject* self) {
   free_object(self);
 }
 
+// It counts as a write, so that the value cannot change while the GIL is released for the copy.
+PyObject* fetch_from_device(VariableCell* cell) {
+  Ref value = Ref::borrow(cell->value);
+  unsigned long outer = std::exchange(cell->writer, PyThread_get_thread_ident());
+  PyObject* array = may_wait_for_gil([&] { return PyArray_FROM_O(value.get()); });
+  cell->writer = outer;
+  return array;
+}
+
 PyObject* cell_read(PyObject* self, PyObject*) {
   VariableCell* cell = when_free(self);
-  if (cell->value) return Py_NewRef(cell->value);
+  if (cell->value && PyArray_Check(cell->value)) return Py_NewRef(cell->value);
+  if (cell->value) return fetch_from_device(cell);
   Ref resources(PyImport_ImportModule("headrace._engine.core.resources"));
   if (!resources) return nullptr;
   Ref error(PyObject_CallMethod(resources.get(), "uninitialized_error", "O", cell->name));
@@ -97,6 +108,30 @@ PyObject* cell_modify(PyObject* self, PyObject* change) {
   return done ? Py_NewRef(Py_None) : nullptr;
 }
 
+// hold_cells(cells, call) keeps other threads off a list of cells while `call()` runs.
+PyObject* hold_cells(PyObject*, PyObject* args) {
+  PyObject *list, *call;
+  if (!PyArg_ParseTuple(args, "O!O", &PyList_Type, &list, &call)) return nullptr;
+  Ref held(PyList_AsTuple(list));
+  if (!held) return nullptr;
+  std::vector<VariableCell*> cells;
+  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(held.get()); ++i) {
+    PyObject* item = PyTuple_GET_ITEM(held.get(), i);
+    if (!Py_IS_TYPE(item, variable_cell_type)) {
+      return PyErr_Format(PyExc_TypeError, "expected a VariableCell, got %R.", item);
+    }
+    cells.push_back(as_cell(item));
+  }
+  wait_for_cells(cells.data(), cells.size());
+  // Those that this thread holds already stay held.
+  auto is_held = [](VariableCell* cell) { return cell->writer != 0; };
+  cells.erase(std::remove_if(cells.begin(), cells.end(), is_held), cells.end());
+  for (VariableCell* cell : cells) cell->writer = PyThread_get_thread_ident();
+  PyObject* result = may_wait_for_gil([&] { return PyObject_CallNoArgs(call); });
+  for (VariableCell* cell : cells) cell->writer = 0;
+  return result;
+}
+
 PyObject* get_value(PyObject* self, void*) {
   PyObject* value = when_free(self)->value;
   return Py_NewRef(value ? value : Py_None);
@@ -138,7 +173,7 @@ void store_in_cell(VariableCell* cell, PyObject* value) {
 
 int add_variable_cell(PyObject* module) {
   static PyMethodDef methods[] = {
-      {"read", cell_read, METH_NOARGS, "The current value, which the caller must not write to."},
+      {"read", cell_read, METH_NOARGS, "The value on the host, which nobody may write to."},
       {"assign", cell_assign, METH_O, "Replace the value."},
       {"update", cell_update, METH_O, "Replace the value by `change(value)`, atomically."},
       {"modify", cell_modify, METH_O, "Let `change(value)` write to the value, atomically."},
@@ -158,7 +193,10 @@ int add_variable_cell(PyObject* module) {
   pthread_atfork(nullptr, nullptr, [] { ++this_process; });
   variable_cell_type =
       add_type(module, "headrace._native.VariableCell", sizeof(VariableCell), 0, slots);
-  return variable_cell_type ? 0 : -1;
+  static PyMethodDef functions[] = {
+      {"hold_cells", hold_cells, METH_VARARGS, "Make a call that is atomic for some variables."},
+      {}};
+  return variable_cell_type ? PyModule_AddFunctions(module, functions) : -1;
 }
 
 }  // namespace headrace

@@ -27,11 +27,13 @@ struct OpCaller {
 };
 
 struct Names {
-  PyObject *graph, *recorders, *handle, *dtype, *value, *record, *name, *call, *group_outputs;
+  PyObject *graph, *recorders, *handle, *dtype, *value, *record, *name, *call, *group_outputs,
+      *device;
 } names;
 
 PyObject* thread_state = nullptr;
 PyObject* hooks = nullptr;
+bool watching_devices = false;  // Set once an accelerator is in use.
 
 template <class F, class... Arguments>
 PyObject* guarded(F call, Arguments... arguments) {
@@ -224,6 +226,22 @@ PyObject* follow(OpCaller* op, PyObject* recipe, PyObject* recorders, Inputs& in
   return guarded(PyObject_VectorcallMethod, names.group_outputs, call, 3, nullptr);
 }
 
+// Python places a call that is in a device scope, or that has the handle of a variable on a device.
+Outcome check_on_host(const Inputs& inputs) {
+  Ref scope(PyObject_GetAttr(thread_state, names.device));
+  if (!scope) return Outcome::kRaised;
+  for (Py_ssize_t i = 0; i < inputs.count; ++i) {
+    VariableCell* cell = inputs.arrays[i] ? cell_of(inputs.arrays[i].get()) : nullptr;
+    if (cell && cell->value && !PyArray_Check(cell->value)) return Outcome::kDeclined;
+  }
+  return scope.get() == Py_None ? Outcome::kDone : Outcome::kDeclined;
+}
+
+PyObject* watch_devices(PyObject*, PyObject*) {
+  watching_devices = true;
+  Py_RETURN_NONE;
+}
+
 PyObject* op_call(PyObject* self, PyObject* args, PyObject* keywords) {
   auto* op = reinterpret_cast<OpCaller*>(self);
   Ref graph(thread_state ? PyObject_GetAttr(thread_state, names.graph) : Py_NewRef(Py_True));
@@ -236,6 +254,7 @@ PyObject* op_call(PyObject* self, PyObject* args, PyObject* keywords) {
     Outcome outcome = !PyTuple_Check(recorders.get())
                           ? Outcome::kDeclined
                           : summarize(op, args, keywords, PyTuple_GET_SIZE(recorders.get()), key, inputs);
+    if (watching_devices && outcome == Outcome::kDone) outcome = check_on_host(inputs);
     if (outcome == Outcome::kRaised) return nullptr;
     if (outcome == Outcome::kDone) {
       Ref recipe = find_recipe(op, key, args, keywords);
@@ -283,9 +302,11 @@ int add_eager(PyObject* module) {
   auto intern = PyUnicode_InternFromString;
   names = {intern("graph"), intern("recorders"), intern("handle"),
            intern("dtype"), intern("value"),     intern("record"),
-           intern("name"),  intern("_call"),     intern("group_outputs")};
+           intern("name"),  intern("_call"),     intern("group_outputs"),
+           intern("device")};
   static PyMethodDef functions[] = {
       {"connect_eager", connect_eager, METH_VARARGS, "Hand over the core's state and classes."},
+      {"watch_devices", watch_devices, METH_NOARGS, "Leave calls on devices to Python."},
       {}};
   PyType_Slot slots[] = {type_slot(Py_tp_new, PyType_GenericNew), type_slot(Py_tp_call, op_call),
                          type_slot(Py_tp_dealloc, op_dealloc), {}};

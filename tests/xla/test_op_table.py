@@ -11,7 +11,7 @@ pytest.importorskip("jax")
 
 from headrace._engine.backends.xla.devices import host_device
 from headrace._engine.backends.xla.lowering import find_lowering
-from headrace._engine.backends.xla.programs import Compiled
+from headrace._engine.backends.xla.programs import Compiled, prepared
 from headrace._engine.backends.xla.translator import NotCompilable
 
 ROWS = [
@@ -33,7 +33,9 @@ def test_op(family, case):
     traced = tf.function(lambda *tensors: call(*tensors), autograph=False)
     function = traced.get_concrete_function(*call.tensors).function
     try:
-        outputs = Compiled(function, host_device())([tensor._value for tensor in call.tensors])
+        outputs = Compiled(prepared(function), host_device())(
+            [tensor._value for tensor in call.tensors]
+        )
     except NotCompilable as error:
         pytest.skip(error.problems[0][1])
     checks.assert_same(list(map(np.asarray, outputs)), expected, case.tol)

@@ -5,10 +5,9 @@ from __future__ import annotations
 import contextlib
 from typing import Any
 
-from headrace._engine.core.devices import DeviceSpec
+from headrace._engine.core.devices import DeviceSpec, placement
 from headrace._engine.core.graph import get_default_graph
 from headrace._engine.core.state import current_scopes, eager_mode, executing_eagerly
-from headrace._engine.core.tensor import HOST_DEVICE
 
 __all__ = ["async_wait", "context", "eager_mode", "executing_eagerly", "graph_mode"]
 
@@ -39,7 +38,7 @@ class _Context:
         return DeviceSpec.from_string(self.device_name)
 
     def devices(self) -> list[str]:
-        return [HOST_DEVICE]
+        return [spec.to_string() for spec in placement.devices()]
 
     def clear_kernel_cache(self) -> None:
         """A hint to free memory. Plans die with their functions, and other caches are bounded."""

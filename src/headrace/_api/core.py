@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace._engine.core import nest as _nest
+from headrace._engine.core import hooks, nest as _nest
 from headrace._engine.core.composite import TypeSpec
 from headrace._engine.core.convert import (
     constant_of,
@@ -16,6 +16,7 @@ from headrace._engine.core.convert import (
     to_array,
     type_spec_from_value,
 )
+from headrace._engine.core.devices import placement
 from headrace._engine.core.dtypes import (
     DType,
     as_dtype,
@@ -104,7 +105,9 @@ def constant(value: Any, dtype: Any = None, shape: Any = None, name: str = "Cons
         if array.size == 1:
             array = np.full(sizes.as_list(), array.reshape(()), array.dtype)
         array = array.reshape(sizes.as_list())
-    return constant_of(array, dtype, name)
+    tensor = constant_of(array, dtype, name)
+    is_placed = placement.is_active and state.graph is None
+    return hooks.move_tensor(tensor, state.device) if is_placed else tensor
 
 
 def is_tensor(x: Any) -> bool:

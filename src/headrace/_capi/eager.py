@@ -10,8 +10,8 @@ from headrace._capi.building import Description
 from headrace._capi.graphs import op_named
 from headrace._capi.values import CTensor, Out, from_array, to_array
 from headrace._engine.backends.session import _refuse_timeout
-from headrace._engine.core import dispatch
-from headrace._engine.core.devices import DeviceSpec
+from headrace._engine.core import dispatch, hooks
+from headrace._engine.core.devices import HOST, DeviceSpec, placement
 from headrace._engine.core.resources import ResourceStore
 from headrace._engine.core.state import override, state
 from headrace._engine.core.tensor import EagerTensor
@@ -80,8 +80,7 @@ def TFE_TensorHandleDim(handle: EagerTensor, index: int) -> int:
 
 
 def TFE_TensorHandleDeviceName(handle: EagerTensor) -> str:
-    _valid(handle)
-    return sessions.HOST_NAME
+    return _valid(handle).device
 
 
 TFE_TensorHandleBackingDeviceName = TFE_TensorHandleDeviceName
@@ -92,9 +91,19 @@ def TFE_TensorHandleCopySharingTensor(handle: EagerTensor) -> EagerTensor:
 
 
 def TFE_TensorHandleCopyToDevice(handle: EagerTensor, context: Any, device: str) -> EagerTensor:
-    if DeviceSpec.from_string(device).device_type not in (None, "CPU"):
-        raise ValueError(f"There is no device {device!r}, only {sessions.HOST_NAME}.")
-    return _valid(handle)
+    return hooks.move_tensor(_valid(handle), _existing(device))
+
+
+def _existing(device: str) -> str:
+    """The full name of a device. The C API places nothing softly."""
+    spec = HOST.make_merged_spec(DeviceSpec.from_string(device))
+    if spec.device_type == "CPU":
+        return sessions.HOST_NAME
+    if spec not in placement.devices(spec.device_type):
+        names = [each.to_string() for each in placement.devices()]
+        raise ValueError(f"There is no device {device!r}, only {names}.")
+    placement.activate()
+    return spec.to_string()
 
 
 def TFE_NewOp(context: ResourceStore, op_type: str) -> Description:
@@ -128,10 +137,12 @@ def _grouped(call: Description, args: Any, attrs: dict[str, Any]) -> list[Any]:
 def TFE_Execute(call: Description, results: Out, count: Out) -> None:
     op = op_named(call.op_type)
     given = {name: read_attr(value, _no_function) for name, value in call.attrs.items()}
-    with override(state, graph=None, recorders=(), store=call.owner):
+    device = _existing(call.device) if call.device else placement.default
+    with override(state, graph=None, recorders=(), store=call.owner, device=device):
         inputs, attrs = dispatch.match_call(op, _grouped(call, op.signature.inputs, given), given)
         if (needed := len(op.signature.output_dtypes(attrs))) > count[0]:
             raise ValueError(f"{op.name} has {needed} outputs, but there is room for {count[0]}.")
-        results += dispatch.apply(op, inputs, attrs)
+        with override(state, allows_fallback=not call.device):
+            results += dispatch.apply(op, inputs, attrs)
     count[0] = len(results)
     call.inputs = []  # The op can be given new inputs and run again.

@@ -1,4 +1,4 @@
 from ._devices import *
 from ._execution import *
 from ._clusters import *
-from . import experimental as experimental, threading as threading
+from . import experimental as experimental, optimizer as optimizer, threading as threading

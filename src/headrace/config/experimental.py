@@ -1,10 +1,20 @@
-"""Older names for parts of `tf.config`, and switches that headrace has no need of."""
+"""Older names for parts of `tf.config`, and the settings of accelerators."""
 
+from headrace._engine.core.devices import placement
 from headrace.config import _devices
 from headrace.config._devices import (
     get_visible_devices,
     list_logical_devices,
     list_physical_devices,
+)
+from headrace.config._hardware import (
+    enable_tensor_float_32_execution,
+    get_device_details,
+    get_memory_growth,
+    get_memory_info,
+    get_memory_usage,
+    set_memory_growth,
+    tensor_float_32_execution_enabled,
 )
 
 VirtualDeviceConfiguration = _devices.LogicalDeviceConfiguration
@@ -16,18 +26,20 @@ __all__ = [
     "VirtualDeviceConfiguration", "get_virtual_device_configuration",
     "set_virtual_device_configuration", "set_visible_devices",
     "enable_op_determinism", "get_visible_devices", "is_op_determinism_enabled",
-    "list_logical_devices", "list_physical_devices",
+    "list_logical_devices", "list_physical_devices", "enable_tensor_float_32_execution",
+    "get_device_details", "get_memory_growth", "get_memory_info", "get_memory_usage",
+    "set_memory_growth", "tensor_float_32_execution_enabled",
 ]  # fmt: skip
-
-_determinism_requested = False
 
 
 def enable_op_determinism() -> None:
-    """Ask for the same results in every run, which the CPU kernels give anyway."""
-    global _determinism_requested
-    _determinism_requested = True
+    """Ask for the same results in every run, which the CPU kernels give anyway.
+
+    On a GPU it holds for the programs that are compiled from now on.
+    """
+    placement.is_deterministic = True
 
 
 def is_op_determinism_enabled() -> bool:
     """Whether `enable_op_determinism` was called."""
-    return _determinism_requested
+    return placement.is_deterministic

@@ -7,11 +7,12 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from headrace._engine.core.devices import HOST_NAME
 from headrace._engine.core.lookup import raw
 from headrace._engine.core.origin import describe
 from headrace._engine.core.registry import OpDef
 from headrace._engine.core.state import State, paused_recording, state
-from headrace._engine.core.tensor import HOST_DEVICE, Tensor
+from headrace._engine.core.tensor import Tensor
 
 __all__ = [
     "disable_check_numerics", "disable_traceback_filtering", "enable_check_numerics",
@@ -52,7 +53,8 @@ def _check_outputs(op: OpDef, outputs: Sequence[Tensor]) -> None:
 
 
 def _log_placement(op: OpDef, outputs: Sequence[Tensor]) -> None:
-    print(f"Executing op {op.name} in device {HOST_DEVICE}", file=sys.stderr)
+    device = (outputs[0].device if outputs else state.device) or HOST_NAME  # type: ignore[attr-defined]
+    print(f"Executing op {op.name} in device {device}", file=sys.stderr)
 
 
 _numerics, _placement = _Observer(_check_outputs), _Observer(_log_placement)

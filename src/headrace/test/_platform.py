@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib.util
+import pkgutil
 from collections.abc import Callable
 from typing import Any
 
@@ -21,22 +22,38 @@ def gpu_device_name() -> str:
 
 
 def is_gpu_available(cuda_only: bool = False, min_cuda_compute_capability: Any = None) -> bool:
-    """Whether there is a GPU. None counts as a CUDA device of some capability."""
-    return bool(gpu_device_name()) and not cuda_only and min_cuda_compute_capability is None
+    """Whether a GPU is visible, or one from NVIDIA, or one of at least some (major, minor)."""
+    if not cuda_only and min_cuda_compute_capability is None:
+        return bool(config.get_visible_devices("GPU"))
+    found = map(config.experimental.get_device_details, config.get_visible_devices("GPU"))
+    versions = [each["compute_capability"] for each in found if "compute_capability" in each]
+    return any(version >= tuple(min_cuda_compute_capability or ()) for version in versions)
+
+
+def _has_plugin(prefix: str) -> bool:
+    spec = importlib.util.find_spec("jax_plugins")
+    folders = spec.submodule_search_locations if spec else None
+    return any(module.name.startswith(prefix) for module in pkgutil.iter_modules(folders or []))
 
 
 def is_built_with_cuda() -> bool:
-    """False: the package itself holds no code for a GPU."""
-    return False
+    """Whether JAX's plugin for NVIDIA GPUs is installed."""
+    return _has_plugin("xla_cuda")
 
 
-is_built_with_rocm = is_built_with_gpu_support = is_built_with_cuda
+def is_built_with_rocm() -> bool:
+    """Whether JAX's plugin for AMD GPUs is installed."""
+    return _has_plugin("xla_rocm")
+
+
+def is_built_with_gpu_support() -> bool:
+    """Whether either of those plugins is installed."""
+    return is_built_with_cuda() or is_built_with_rocm()
 
 
 def is_built_with_xla() -> bool:
     """Whether the XLA back end can be loaded."""
-    modules = ("headrace._engine.backends.xla", "jax")
-    return all(importlib.util.find_spec(name) is not None for name in modules)
+    return importlib.util.find_spec("jax") is not None
 
 
 def disable_with_predicate(pred: Callable[[], bool], skip_message: str) -> Callable[..., Any]:

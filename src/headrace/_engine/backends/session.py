@@ -8,13 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from headrace._engine.backends import placing
 from headrace._engine.core import dtypes, nest
 from headrace._engine.core.composite import CompositeTensor
 from headrace._engine.core.convert import string_array
-from headrace._engine.core.devices import HOST
+from headrace._engine.core.devices import ACCELERATORS, HOST
 from headrace._engine.core.file_access import note_passed
 from headrace._engine.core.function import Function
 from headrace._engine.core.graph import Graph, Operation, default_sessions, get_default_graph
+from headrace._engine.core.hooks import Runner
 from headrace._engine.core.resources import ResourceStore
 from headrace._engine.core.shape import TensorShape
 from headrace._engine.core.state import override, state
@@ -27,6 +29,7 @@ class _Call(NamedTuple):
     """What a Session has worked out for one set of fetches and feeds."""
 
     function: Function
+    run: Runner
     positions: list[Any]  # Per fetch: its index among the outputs, a slice of them, or None.
     keys: list[Any]  # Holding them keeps their ids from being reused.
 
@@ -151,7 +154,7 @@ class Session:
         note_passed(arrays)
         outer, state.store = state.store, self._store
         try:
-            results = [value.copy() if value.ndim else value[()] for value in function.run(arrays)]
+            results = [value.copy() if value.ndim else value[()] for value in call.run(arrays)]
         finally:
             state.store = outer
         values = [
@@ -175,9 +178,9 @@ class Session:
                 positions.append(None if isinstance(elements[0], Operation) else start)
             (targets if positions[-1] is None else outputs).extend(elements)
         inputs = [self._fed(key) for key in feed_keys]
-        return _Call(
-            Function("run", self.graph, inputs, outputs, targets), positions, leaves + feed_keys
-        )
+        function = Function("run", self.graph, inputs, outputs, targets)
+        run = placing.for_session(function, self._config) or function.run
+        return _Call(function, run, positions, leaves + feed_keys)
 
     def _fetched(self, fetch: Any) -> Any:
         if fetch is None:
@@ -196,9 +199,11 @@ class Session:
             raise TypeError(f"Cannot interpret feed_dict key as Tensor: {error.args[0]}") from None
 
     def list_devices(self) -> list[_Device]:
-        """The logical CPUs that the Session's config asks for. They share the host's cores."""
+        """The logical CPUs that the Session's config asks for, and the accelerators it allows."""
         count = dict(getattr(self._config, "device_count", ())).get("CPU", 1)
-        return [_Device(HOST.replace(device_index=index).to_string()) for index in range(count)]
+        specs = [HOST.replace(device_index=index) for index in range(count)]
+        specs += placing.visible_accelerators(ACCELERATORS, self._config)
+        return [_Device(spec.to_string(), spec.device_type or "") for spec in specs]
 
     def make_callable(
         self, fetches: Any, feed_list: Any = None, accept_options: bool = False

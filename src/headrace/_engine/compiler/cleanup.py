@@ -23,6 +23,7 @@ from headrace._engine.core.shape import UNKNOWN, TensorShape
 from headrace._engine.core.signature import Attrs
 from headrace._engine.core.static import static_value
 from headrace._engine.core.tensor import Contents, SymbolicTensor
+from headrace._engine.transforms.control import STAND_IN
 
 IFS = frozenset({"If", "StatelessIf"})
 CASES = frozenset({"Case", "StatelessCase"})
@@ -56,9 +57,12 @@ def own_facts(function: Function) -> list[Facts]:
     return [Facts(UNKNOWN, constants.get(i), identity) for i, identity in enumerate(identities)]
 
 
-def clean_up(function: Function, facts: Sequence[Facts]) -> Function:
-    """An equal function whose nodes run in their order, with no control edges."""
-    cleaner = _Cleaner(function)
+def clean_up(function: Function, facts: Sequence[Facts], keeps_stand_ins: bool = False) -> Function:
+    """An equal function whose nodes run in their order, with no control edges.
+
+    With `keeps_stand_ins`, what a branch returns only to fill a place becomes a FakeParam.
+    """
+    cleaner = _Cleaner(function, keeps_stand_ins)
     with cleaner.graph.as_default():
         cleaner.bind(function.inputs, list(map(cleaner.argument, cleaner.inputs, facts)))
         for node in function.nodes:
@@ -96,8 +100,9 @@ def _unrolled(node: Operation, inputs: list[SymbolicTensor]) -> Function | None:
 class _Cleaner(Rewriter):
     """It keeps no exact count of uses, so its rules must not ask for one."""
 
-    def __init__(self, source: Function) -> None:
+    def __init__(self, source: Function, keeps_stand_ins: bool) -> None:
         super().__init__(source, SIMPLIFY)
+        self._keeps_stand_ins = keeps_stand_ins
         self._done: dict[Hashable, Sequence[SymbolicTensor]] = {}
         self._variables = variables.KnownValues()
 
@@ -126,6 +131,10 @@ class _Cleaner(Rewriter):
         kind = node.type
         if kind == "Const":
             return [self._constant(node.attrs["value"], node.outputs[0].dtype)]
+        if self._keeps_stand_ins and STAND_IN in node.attrs:
+            fake = raw.FakeParam(dtype=node.outputs[0].dtype, shape=node.outputs[0].shape)
+            fake.contents = node.outputs[0].contents
+            return [fake]
         if kind in _IDENTITIES or kind == "NoOp":
             return inputs
         if kind == "ReadVariableOp":
@@ -206,6 +215,9 @@ class _Cleaner(Rewriter):
         inner, self.values = self.values, outer
         return [inner[id(x)] for x in function.outputs]
 
+    def _cleaned(self, function: Function, facts: Sequence[Facts]) -> Function:
+        return clean_up(function, facts, self._keeps_stand_ins)
+
     def _read_outputs(self, node: Operation) -> list[int]:
         return [index for index, x in enumerate(node.outputs) if self.old_uses[id(x)]]
 
@@ -217,7 +229,7 @@ class _Cleaner(Rewriter):
         if known is not None and known.ndim == 0 and (not is_if or known.dtype == bool):
             return self._inline(branches[int(known) if 0 <= known < len(branches) else -1], args)
         facts, kept = list(map(Facts.about, args)), self._read_outputs(node)
-        branches = tuple(clean_up(narrowed(branch, None, kept), facts) for branch in branches)
+        branches = tuple(self._cleaned(narrowed(branch, None, kept), facts) for branch in branches)
         changed: dict[str, Any] = {"branches": branches}
         if is_if:
             changed = {"else_branch": branches[0], "then_branch": branches[1]}
@@ -237,14 +249,17 @@ class _Cleaner(Rewriter):
         facts = [Facts.about(x) if f else Facts(x.shape) for x, f in zip(args, fixed, strict=True)]
         while True:
             # Suppose that shapes stay as they start, and withdraw that where the body disagrees.
-            body, is_settled = clean_up(old, facts), True
+            body, is_settled = self._cleaned(old, facts), True
             for index, (x, y) in enumerate(zip(old.inputs, body.outputs, strict=True)):
                 supposed = facts[index].shape
                 if not x.shape.is_subtype_of(supposed) and not y.shape.is_subtype_of(supposed):
                     facts[index], is_settled = Facts(), False
             if is_settled:
                 break
-        attrs = with_outputs(node.attrs, "T", kept) | {"cond": clean_up(cond, facts), "body": body}
+        attrs = with_outputs(node.attrs, "T", kept) | {
+            "cond": self._cleaned(cond, facts),
+            "body": body,
+        }
         outputs = list(inputs)
         for index, output in enumerate(self._copy(node, args, attrs, kept).outputs):
             output.shape = body.inputs[index].shape

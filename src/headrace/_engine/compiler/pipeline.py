@@ -38,12 +38,12 @@ def _without_collections() -> Iterator[None]:
             gc.enable()
 
 
-def cleaned(function: Function) -> Function:
+def cleaned(function: Function, keeps_stand_ins: bool = False) -> Function:
     """The part of `optimize` that suits every back end: the result holds only standard ops."""
     if isinstance(function, Optimized):
         return function.cleaned
     facts = own_facts(function)
-    return clean_up(modernized(function), facts)
+    return clean_up(modernized(function), facts, keeps_stand_ins)
 
 
 @_without_collections()

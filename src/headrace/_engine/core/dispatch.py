@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from headrace._engine.core import errors, hooks
+from headrace._engine.core.devices import placement
 from headrace._engine.core.origin import Origin, describe, located, without_our_frames
 from headrace._engine.core.signature import Attrs, DTypeMismatchError
 from headrace._engine.core.state import state
@@ -70,6 +71,8 @@ def apply_with_node(
     elif recorders and op.unrolling_rule is not None:
         result = op.unrolling_rule.bind(attrs, origin)(*op.signature.group_inputs(inputs, attrs))
         return op.signature.flatten_outputs(result), None
+    elif placement.is_active or op.takes_device_arrays:
+        outputs = hooks.place_op(op, inputs, attrs, origin)
     else:
         results = hooks.run_op(op, [value_of(tensor) for tensor in inputs], attrs, origin)
         outputs = list(map(EagerTensor, results, op.signature.output_dtypes(attrs)))

@@ -121,6 +121,7 @@ class Graph:
     building_function = False
     keeps_program_order = False  # Whether all effects run, in order, without edges that say so.
     outer_graph: Graph | None = None
+    wants_xla = False
 
     def __init__(self) -> None:
         self.nodes: list[Operation] = []
@@ -222,6 +223,12 @@ class Graph:
 
     def variable_accessed(self, variable: Any) -> None:
         """Note that a variable is read. Only function graphs need to know."""
+
+    def ask_for_xla(self) -> None:
+        """Note that a part of this graph, and so of those around it, is meant to be compiled."""
+        self.wants_xla = True
+        if self.outer_graph is not None:
+            self.outer_graph.ask_for_xla()
 
     @property
     def version(self) -> int:

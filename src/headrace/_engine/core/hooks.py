@@ -34,3 +34,14 @@ operator_failed: Callable[..., Any] | None = None
 # What the native dispatcher asks about an op, and about a kind of call that it has not seen.
 eager_traits: Callable[..., Any]
 eager_recipe: Callable[..., Any]
+
+# How many physical devices of a kind, "GPU" or "TPU", there are.
+count_devices: Callable[[str], int]
+
+# Once an accelerator is in use, `backends/placing.py` runs eager ops and calls, on tensors.
+place_op: Callable[..., Any]
+place_call: Callable[..., Any]
+needs_placing: Callable[[Function], bool]
+device_of: Callable[[Any], str | None]
+move_tensor: Callable[..., Any]
+compiler_text: Callable[..., str]

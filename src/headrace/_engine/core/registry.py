@@ -71,6 +71,8 @@ class OpDef(_native.OpCaller):
         self.differentiable = True
         # How many leading inputs the kernel only moves around. See `static.py`.
         self.moved_inputs = 0
+        # Whether the kernel uses devices by itself, and takes and gives their arrays as they are.
+        self.takes_device_arrays = False
 
     def shape(self, rule: _F) -> _F:
         """Set the shape rule: from input tensors to a shape, or `Contents`, per output."""

@@ -7,12 +7,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from headrace._engine.core.convert import convert_to_tensor
+from headrace._engine.core.devices import is_accelerator
 from headrace._engine.core.dispatch import apply_with_node
 from headrace._engine.core.function import FuncGraph, Function
 from headrace._engine.core.graph import Operation
 from headrace._engine.core.lookup import raw
 from headrace._engine.core.op_call import CUSTOM_GRADIENT, OpCall
 from headrace._engine.core.registry import Effect
+from headrace._engine.core.scopes import device
 from headrace._engine.core.state import override, state
 from headrace._engine.core.tensor import SymbolicTensor, Tensor
 
@@ -65,6 +67,8 @@ class _Copies:
                 controls=(*graph.scopes.controls, *filter(None, controls)),
                 devices=graph.scopes.devices + (node.device,) * bool(node.device),
             )
+        elif graph is None and node.device and is_accelerator(node.device):
+            scope = device(node.device)
         with scope:
             outputs, copy = apply_with_node(node.definition, inputs, attrs, node.name, node.origin)
         for old, new in zip(node.outputs, outputs, strict=True):

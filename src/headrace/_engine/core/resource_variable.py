@@ -8,6 +8,7 @@ from typing import Any
 from headrace import _native
 from headrace._engine.core import dtypes, errors, hooks
 from headrace._engine.core.convert import convert_to_tensor
+from headrace._engine.core.devices import is_accelerator, placement
 from headrace._engine.core.function import FuncGraph, Function
 from headrace._engine.core.lookup import raw
 from headrace._engine.core.replay import replay
@@ -105,9 +106,15 @@ class ResourceVariable(Variable):
     def _create_storage(self, value: Any) -> None:
         cell = VariableCell(self._shared_name)
         if value is not None:
-            cell.assign(value._value)
+            cell.assign(
+                (hooks.move_tensor(value, state.device) if placement.is_active else value)._array
+            )
         self.handle = EagerTensor(box(cell), dtypes.resource)
         self.handle.contents = Contents(self.shape, self.dtype)
+        if state.device is not None and not (
+            is_accelerator(state.device) and self.dtype.numpy.hasobject
+        ):
+            self.handle.device = state.device
 
     def _create_nodes(self, value: Tensor | None, collections: Any) -> None:
         if value is None:

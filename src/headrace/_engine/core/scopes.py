@@ -3,11 +3,18 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from headrace._engine.core.devices import HOST_NAME, DeviceSpec, is_accelerator, placement
 from headrace._engine.core.graph import device_scope
-from headrace._engine.core.state import current_scopes, outermost_graph, override, state
+from headrace._engine.core.state import (
+    current_scopes,
+    eager_scopes,
+    outermost_graph,
+    override,
+    state,
+)
 
 
 class name_scope:
@@ -58,9 +65,60 @@ def control_dependencies(
     return _NO_SCOPE if graph is None else graph.control_dependencies(control_inputs)
 
 
+class _Labeller:
+    """A recorder that tells eager tensors which logical CPU made them."""
+
+    def record(self, op: Any, inputs: Any, outputs: Sequence[Any], attrs: Any) -> None:
+        for output in outputs if state.device and not is_accelerator(state.device) else ():
+            output.device = state.device
+
+    def variable_accessed(self, variable: Any) -> None:
+        pass
+
+
+@contextlib.contextmanager
+def _eager_device(spec: DeviceSpec | None) -> Iterator[None]:
+    name = placement.default if spec is None else state.device
+    if spec is not None and spec != DeviceSpec():
+        name = placement.resolve(
+            DeviceSpec.from_string(name or "").make_merged_spec(spec)
+        ).to_string()
+    if name is not None and is_accelerator(name):
+        placement.activate()
+    with device_scope(eager_scopes, name), override(state, device=name):
+        if name in (None, HOST_NAME) or is_accelerator(name or ""):
+            yield
+            return
+        labeller = _Labeller()
+        state.recorders += (labeller,)
+        try:
+            yield
+        finally:
+            state.recorders = tuple(each for each in state.recorders if each is not labeller)
+
+
 def device(device_name: Any) -> contextlib.AbstractContextManager[None]:
-    """Ask for a device for the ops of the `with` block."""
-    return device_scope(current_scopes(), device_name)
+    """Ask for a device for the ops of the `with` block. None ignores the enclosing requests.
+
+    In a graph, a function from a node to a device name will also do.
+    """
+    spec = DeviceSpec.from_string(device_name) if isinstance(device_name, str) else device_name
+    if isinstance(spec, tuple) and hasattr(spec, "device_type"):  # A tf.config.LogicalDevice.
+        spec = DeviceSpec.from_string(device_name.name)
+    if state.graph is None:
+        if callable(spec):
+            raise RuntimeError("tf.device takes a function only in a graph.")
+        return _eager_device(spec)
+    if spec is None:
+        return state.graph.device(None)
+
+    def merged(node: Any) -> str:
+        if not callable(spec):
+            return spec.make_merged_spec(DeviceSpec.from_string(node.device)).to_string()
+        chosen = spec(node) or ""
+        return (DeviceSpec.from_string(chosen) if isinstance(chosen, str) else chosen).to_string()
+
+    return state.graph.device(merged)
 
 
 @contextlib.contextmanager

@@ -50,6 +50,8 @@ class State(threading.local):
     graph: Graph | None = None  # None means eager execution.
     recorders: tuple[Recorder, ...] = ()
     store: ResourceStore | None = None  # None means the store of eager mode.
+    device: str | None = None  # The full name of the one that eager ops are asked to run on.
+    allows_fallback = True  # Whether soft placement may move them to the CPU.
     variable_creators: tuple[Any, ...] = ()
     trace_context: tuple[Any, ...] = ()  # Whatever else a trace depends on, such as a replica.
 

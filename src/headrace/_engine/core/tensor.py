@@ -12,6 +12,7 @@ import numpy as np
 
 from headrace._engine.core import dtypes
 from headrace._engine.core.composite import TypeSpec
+from headrace._engine.core.devices import HOST_NAME
 from headrace._engine.core.dtypes import DType
 from headrace._engine.core.errors import OperatorNotAllowedInGraphError
 from headrace._engine.core.operators import Operators
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
 # From 3.14 on, Python borrows references without counting them, so counts prove nothing.
 _WORTH_HANDING_OVER = 1 << 16 if sys.version_info < (3, 14) else math.inf
 _new_object = object.__new__
-HOST_DEVICE = "/job:localhost/replica:0/task:0/device:CPU:0"
 
 
 class Contents(NamedTuple):
@@ -81,7 +81,9 @@ class EagerTensor(Tensor):
     """A tensor that holds its value: an array of any strides that nobody writes to."""
 
     __slots__ = ("_value",)
-    device = backing_device = HOST_DEVICE
+    device = HOST_NAME
+    backing_device = property(lambda self: self.device)
+    _array: Any = property(lambda self: self._value)  # The value, wherever it is.
 
     def __init__(self, value: np.ndarray, dtype: DType) -> None:
         self._value = value
@@ -189,6 +191,30 @@ class EagerTensor(Tensor):
     def eval(self, feed_dict: Any = None, session: Any = None) -> Any:
         """Not available in eager mode: use `numpy()`."""
         raise NotImplementedError("eval() needs a graph and a Session. Use .numpy() instead.")
+
+
+class DeviceTensor(EagerTensor):
+    """An eager tensor whose value is on a GPU or a TPU. Reading `_value` fetches it."""
+
+    __slots__ = ("_array", "device")
+
+    def __init__(self, array: Any, dtype: DType, device: str) -> None:
+        self._array, self.dtype, self.device = array, dtype, device
+
+    @property
+    def _value(self) -> np.ndarray:  # type: ignore[override]
+        return np.asarray(self._array)
+
+    @property
+    def shape(self) -> TensorShape:  # type: ignore[override]
+        """The shape, which is fully known."""
+        return TensorShape.of(self._array.shape)
+
+    def __len__(self) -> int:
+        return self._array.shape[0] if self._array.ndim else super().__len__()
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return Tensor.__iter__(self) if self._array.ndim else super().__iter__()
 
 
 def _plain(scalar: Any) -> Any:

@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from headrace._engine.core import dtypes
+from headrace._engine.core import dtypes, hooks
 from headrace._engine.core.convert import convert_to_tensor
+from headrace._engine.core.devices import placement
 from headrace._engine.core.graph import Graph, Operation
 from headrace._engine.core.indexed_slices import IndexedSlices
 from headrace._engine.core.indexing import slice_arguments
@@ -272,7 +273,7 @@ class Variable(Operators, Trackable, metaclass=VariableMeta):
     @property
     def device(self) -> str:
         """The device that holds the value."""
-        return self.handle.device
+        return (placement.is_active and hooks.device_of(self.handle)) or self.handle.device
 
     @property
     def graph(self) -> Graph | None:

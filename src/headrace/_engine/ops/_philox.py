@@ -17,13 +17,13 @@ MASK_32, MASK_64, MASK_128 = 2**32 - 1, 2**64 - 1, 2**128 - 1
 BLOCKS_PER_OUTPUT = 256  # What each output reserves, since rejection may need many tries.
 _MULTIPLIERS = 0xD2511F53, 0xCD9E8D57
 _KEY_STEPS = 0x9E3779B9, 0xBB67AE85
-_SEED_MIXING_KEY = 0x02461E293EC8F720
+SEED_MIXING_KEY = 0x02461E293EC8F720
 _CHUNK = 8192  # Blocks at a time: their temporaries stay in the cache.
 _FEW = 16  # Up to this many blocks, Python's integers are faster than arrays.
 _MANTISSA_BITS = {"float16": 10, "bfloat16": 7, "float32": 23}
 
 
-def _rounds(key: int, low: Any, high: Any) -> tuple[Any, Any, Any, Any]:
+def rounds(key: int, low: Any, high: Any) -> tuple[Any, Any, Any, Any]:
     """A block from the two halves of its counter, which are ints or uint64 arrays."""
     a, b, c, d = low & MASK_32, low >> 32, high & MASK_32, high >> 32
     first, second = key & MASK_32, key >> 32
@@ -44,7 +44,7 @@ class Stream(NamedTuple):
     @staticmethod
     def of_seed(first: int, second: int) -> Stream:
         """The stream of a stateless op's seed. Mixing keeps those of similar seeds apart."""
-        a, b, c, d = _rounds(_SEED_MIXING_KEY, first & MASK_64, second & MASK_64)
+        a, b, c, d = rounds(SEED_MIXING_KEY, first & MASK_64, second & MASK_64)
         return Stream(a | b << 32, (c | d << 32) << 64)
 
     def as_state(self) -> np.ndarray:
@@ -58,7 +58,7 @@ class Stream(NamedTuple):
     def block(self, offset: int) -> tuple[int, int, int, int]:
         """One block."""
         counter = (self.counter + offset) & MASK_128
-        return _rounds(self.key, counter & MASK_64, counter >> 64)
+        return rounds(self.key, counter & MASK_64, counter >> 64)
 
     def blocks(self, offsets: np.ndarray) -> np.ndarray:
         """The blocks at these offsets, as rows of uint32."""
@@ -68,7 +68,7 @@ class Stream(NamedTuple):
         low, high = np.uint64(self.counter & MASK_64), np.uint64(self.counter >> 64)
         for start in range(0, len(offsets), _CHUNK):
             lows = offsets[start : start + _CHUNK].astype(np.uint64) + low
-            for column, words in enumerate(_rounds(self.key, lows, high + (lows < low))):
+            for column, words in enumerate(rounds(self.key, lows, high + (lows < low))):
                 result[start : start + _CHUNK, column] = words
         return result
 

@@ -10,7 +10,7 @@ import functools
 import inspect
 import types
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,11 +26,21 @@ _AS_OPS = types.SimpleNamespace(
     minimum=lambda a, b: raw.Minimum(a, b),
 )
 Step = Callable[..., tuple[Any, ...]]
-# For each sparse op: its step, the number of its variables, and the position of its indices.
-SPARSE_STEPS: dict[str, tuple[Step, int, int]] = {}
 
 
-def _check_shapes(names: list[str], states: list[np.ndarray], others: tuple[Any, ...]) -> None:
+class Form(NamedTuple):
+    """An op's step, the names of its inputs, and how many of those are variables."""
+
+    step: Step
+    names: list[str]
+    variables: int
+
+
+FORMS: dict[str, Form] = {}
+
+
+def check_shapes(names: list[str], states: list[Any], others: tuple[Any, ...]) -> None:
+    """Refuse the inputs of a dense step unless they are scalars or shaped like the variable."""
     for name, value in zip(names, [*states, *others], strict=True):
         like_variable = name in ("grad", "delta") or any(value is state for state in states)
         expected = states[0].shape if like_variable else ()
@@ -48,7 +58,7 @@ def _define_dense(op: Any, step: Step, names: list[str], count: int) -> None:
 
         def change(value: np.ndarray) -> np.ndarray:
             states = [value, *(cell.read() for cell in cells[1:])]
-            _check_shapes(names, states, inputs[count:])
+            check_shapes(names, states, inputs[count:])
             new = [
                 np.asarray(v, value.dtype)
                 for v in step(np, *states, *inputs[count:], **options(attrs))
@@ -72,7 +82,6 @@ def _define_dense(op: Any, step: Step, names: list[str], count: int) -> None:
 
 def _define_sparse(op: Any, step: Step, names: list[str], count: int) -> None:
     at = names.index("indices")
-    SPARSE_STEPS[op.name] = step, count, at
 
     @op.kernel
     def kernel(*inputs: np.ndarray, **attrs: Any) -> None:
@@ -121,6 +130,7 @@ def _optimizer(
             signature = inputs.format("resource") + " ->"
             op = define_op(f"Resource{prefix}{name}", signature, Effect.WRITES, **declared)
             add_rules(op, step, names, slots + 1)
+            FORMS[op.name] = Form(step, names, slots + 1)
             if ref:  # Old graphs hold these. They are translated to the ops above before they run.
                 signature = inputs.format("Ref(T)") + " -> out: Ref(T)"
                 op = define_op(f"{prefix}{name}", signature, Effect.WRITES, **declared)

@@ -56,7 +56,7 @@ _KEY_COUNTER = "key: uint64, counter: uint64, alg: int32"
 _BOUNDS = "minval: dtype, maxval: dtype"
 
 
-def _check_algorithm(algorithm: np.ndarray) -> None:
+def check_algorithm(algorithm: np.ndarray) -> None:
     if algorithm.item() == THREEFRY:
         raise NotImplementedError("ThreeFry is not available. Use the Philox algorithm.")
     if algorithm.item() not in (PHILOX, AUTO_SELECT):
@@ -70,7 +70,7 @@ def _of_seed(seed: np.ndarray) -> Stream:
 
 
 def _of_key_counter(key: np.ndarray, counter: np.ndarray, algorithm: np.ndarray) -> Stream:
-    _check_algorithm(algorithm)
+    check_algorithm(algorithm)
     if key.shape != (1,) or counter.ndim != 1 or len(counter) < 2:
         raise ValueError(
             f"key and counter need shapes [1] and [2], got {key.shape}, {counter.shape}."
@@ -237,7 +237,7 @@ _op.kernel(lambda: PHILOX)
 
 def _advance(resource: np.ndarray, algorithm: Any, outputs: int) -> Stream:
     """Move the state in a variable past this many outputs, and return the stream as it was."""
-    _check_algorithm(np.asarray(algorithm))
+    check_algorithm(np.asarray(algorithm))
     before: list[Stream] = []
 
     def change(state: np.ndarray) -> np.ndarray:

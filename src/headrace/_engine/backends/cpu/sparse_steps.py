@@ -33,7 +33,7 @@ from headrace._engine.core import dtypes
 from headrace._engine.core.dtypes import DType
 from headrace._engine.core.registry import OpDef
 from headrace._engine.core.signature import Attrs
-from headrace._engine.ops.optimizers import SPARSE_STEPS
+from headrace._engine.ops.optimizers import FORMS
 
 _MAX_PLANS = 256
 _AS_PRIMITIVES = types.SimpleNamespace(
@@ -66,7 +66,8 @@ def _scatter(op: OpDef, attrs: Attrs, b: Builder, inputs: list[Buffer]) -> Any:
 
 
 def _optimize(op: OpDef, attrs: Attrs, b: Builder, inputs: list[Buffer]) -> Any:
-    step, count, at = SPARSE_STEPS[op.name]
+    step, names, count = FORMS[op.name]
+    at = names.index("indices")
     states, gradient, indices = inputs[:count], inputs[at - 1], inputs[at]
     shape, settings = states[0].shape, inputs[count : at - 1] + inputs[at + 1 :]
     if len(indices.shape) != 1 or gradient.shape != indices.shape + shape[1:] or not gradient.size:
@@ -159,6 +160,6 @@ def sparse_step(op: OpDef, attrs: Attrs) -> _Plans:
     """A callable that runs an op natively, or returns None and leaves it to NumPy."""
     key = op, attrs_key(op, attrs)
     if key not in _by_op:
-        rule = _optimize if op.name in SPARSE_STEPS else _scatter
+        rule = _optimize if op.name in FORMS else _scatter
         _by_op[key] = _Plans(op, attrs, _unique if op.name == "Unique" else rule)
     return _by_op[key]

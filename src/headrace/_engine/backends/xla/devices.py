@@ -12,13 +12,23 @@ from types import ModuleType
 from typing import Any
 
 from headrace._engine.core import errors
-from headrace._engine.core.devices import HOST, DeviceSpec
+from headrace._engine.core.devices import (
+    ACCELERATORS,
+    HOST,
+    HOST_NAME,
+    DeviceSpec,
+    is_accelerator,
+    placement,
+)
 
 _PLUGINS = ("jax_plugins", "libtpu")  # JAX reaches no accelerator without one of these.
 
 
+@functools.cache
 def load_jax() -> ModuleType:
     """JAX, with as many host devices as are emulated. Call it before anything else uses JAX."""
+    # Programs ask for memory growth after they have listed the GPUs, which is too late for JAX.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     try:
         import jax
     except ImportError as error:
@@ -85,15 +95,53 @@ def _emulated_tpus(count: int) -> list[Any]:
 
 
 @functools.cache
+def physical_devices(kind: str) -> list[Any]:
+    """JAX's devices of one kind, "GPU" or "TPU", in this process."""
+    count = emulated_tpu_count() if kind == "TPU" else 0
+    return _emulated_tpus(count) if count else _real_devices(kind.lower())
+
+
+def count_devices(kind: str) -> int:
+    """How many physical devices of a kind there are."""
+    return len(physical_devices(kind))
+
+
 def accelerators() -> dict[DeviceSpec, Any]:
-    """JAX's device for each GPU and TPU core of this process."""
-    count = emulated_tpu_count()
-    found = {
-        "GPU": _real_devices("gpu"),
-        "TPU": _emulated_tpus(count) if count else _real_devices("tpu"),
-    }
+    """JAX's device for each logical GPU and TPU core."""
     return {
-        HOST.replace(device_type=kind, device_index=index): device
-        for kind, devices in found.items()
-        for index, device in enumerate(devices)
+        HOST.replace(device_type=kind, device_index=index): physical_devices(kind)[physical]
+        for kind in ACCELERATORS
+        for index, physical in enumerate(placement.physical_indices(kind))
     }
+
+
+@functools.cache
+def _by_name() -> dict[str, Any]:
+    return {spec.to_string(): device for spec, device in accelerators().items()}
+
+
+def jax_device(name: str) -> Any:
+    """JAX's device for the full name of a logical device."""
+    if not is_accelerator(name):
+        return host_device()
+    if name not in _by_name():
+        load_jax()
+        raise errors.NotFoundError.of(f"There is no {name}, only {[HOST_NAME, *_by_name()]}.")
+    placement.activate()
+    return _by_name()[name]
+
+
+def name_of(array: Any, likely: str | None = None) -> str | None:
+    """The logical device that holds a JAX array, or its first shard. Several may fit."""
+    holders, names = array.sharding.device_set, _by_name()
+    placement.activate()
+    if likely in names and names[likely] in holders:
+        return likely
+    return next((name for name, device in names.items() if device in holders), None)
+
+
+def copy_to(array: Any, name: str) -> Any:
+    """An array of the host or of any device, on a logical device."""
+    device, jax = jax_device(name), load_jax()
+    with jax.enable_x64(True):
+        return jax.device_put(array, device)

@@ -32,6 +32,7 @@ class Lowering(NamedTuple):
 
     rule: Rule
     static: tuple[int, ...]
+    takes_objects: bool  # Whether it can be given strings, handles and lists.
 
 
 class NeedsValues(NotImplementedError):
@@ -45,17 +46,20 @@ class NeedsValues(NotImplementedError):
 _LOWERINGS: dict[str, Lowering] = {}
 
 
-def lowers(*op_types: str, static: Sequence[int] = ()) -> Callable[[_F], _F]:
-    """Register the rule for some ops."""
+def lowers(*op_types: str, static: Sequence[int] = (), objects: bool = False) -> Callable[[_F], _F]:
+    """Register the rule for some ops. It gets only numbers, unless it takes `objects` too."""
 
     def register(rule: _F) -> _F:
         for op_type in op_types:
             if op_type in _LOWERINGS:
                 raise ValueError(f"{op_type} already has an XLA lowering.")
-            _LOWERINGS[op_type] = Lowering(Rule(rule), tuple(static))
+            _LOWERINGS[op_type] = Lowering(Rule(rule), tuple(static), objects)
         return rule
 
     return register
+
+
+lowers_objects = functools.partial(lowers, objects=True)
 
 
 def is_known(value: Value) -> bool:

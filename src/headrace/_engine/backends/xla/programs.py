@@ -2,44 +2,308 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+import threading
+import weakref
+from collections.abc import Callable, Collection, Sequence
+from sys import getrefcount
 from typing import Any
 
 import jax
 import numpy as np
+from jax.extend.core import jaxpr_as_fun
 
+from headrace import _native
+from headrace._engine.backends.xla.effects import Effects
+from headrace._engine.backends.xla.lowering import Value, is_known
 from headrace._engine.backends.xla.translator import NotCompilable, jax_settings, translate
+from headrace._engine.backends.xla.values import (
+    Foreign,
+    Form,
+    Known,
+    Opaque,
+    Slot,
+    array_key,
+    built,
+    form_of,
+    is_traced,
+    leaves_of,
+    on_host,
+)
 from headrace._engine.compiler.pipeline import cleaned
+from headrace._engine.core import dtypes, errors
+from headrace._engine.core.devices import placement
 from headrace._engine.core.function import Function
+from headrace._engine.core.resources import VariableCell
 
+_MAX_PROGRAMS = 64  # For each function.
+_MAX_SIZES = 16
+_DETERMINISTIC = {"xla_gpu_deterministic_ops": True}
 compiler_options: dict[str, Any] = {}
+# The version of each variable that a program last gave it: no other library shares that buffer.
+_written: weakref.WeakKeyDictionary[VariableCell, int] = weakref.WeakKeyDictionary()
+
+
+def prepared(function: Function) -> Function:
+    """The function in the form that `translate` takes."""
+    return cleaned(function, keeps_stand_ins=True)
+
+
+def _references(cell: VariableCell) -> int:
+    return getrefcount(cell.value)
+
+
+_probe = VariableCell()
+_probe.value = object()
+_UNSHARED = _references(_probe)
+
+
+def _holds_objects(cell: VariableCell) -> bool:
+    return cell.value is not None and cell.value.dtype.hasobject
+
+
+class _Call:
+    """The arguments of one call. A variable stands for its value, in its first position only."""
+
+    def __init__(self, function: Function, values: Sequence[Any]) -> None:
+        self.values = values
+        self.cells: dict[int, VariableCell] = {}
+        self.repeats: dict[int, int] = {}
+        self.foreign: set[int] = set()
+        first: dict[VariableCell, int] = {}
+        for index, tensor in enumerate(function.inputs):
+            if tensor.dtype is not dtypes.resource and tensor.dtype is not dtypes.variant:
+                continue
+            cell = values[index].item() if values[index].ndim == 0 else None
+            if not isinstance(cell, VariableCell) or _holds_objects(cell):
+                self.foreign.add(index)
+            elif first.setdefault(cell, index) == index:
+                self.cells[index] = cell
+            else:
+                self.repeats[index] = first[cell]
+
+    def array(self, index: int) -> Any:
+        """The array that a position stands for, if any."""
+        if index in self.cells:
+            return self.cells[index].value
+        return None if index in self.foreign or index in self.repeats else self.values[index]
+
+    def is_size(self, index: int) -> bool:
+        """Whether an argument looks like a shape, an axis or a switch."""
+        value = self.values[index]
+        return value.dtype.kind in "biu" and value.size <= _MAX_SIZES
+
+    def kind(self) -> tuple[Any, ...]:
+        """What a program is compiled for, besides the values of its static inputs."""
+        arrays = map(self.array, range(len(self.values)))
+        types = [x if x is None else (x.shape, x.dtype) for x in arrays]
+        return *types, *self.repeats.items(), *self.foreign, placement.allows_tensor_float_32
+
+
+class _Passed(Form):
+    """The form of a result that is an input, and so need not go through the program."""
+
+    def __init__(self, index: int, is_handle: bool) -> None:
+        self.index, self.is_handle = index, is_handle
+
+    def build(self, leaves: Any) -> Any:
+        return self
+
+
+class _Program:
+    """One trace of a function. Its results are the outputs, then the variables that it writes."""
+
+    def __init__(
+        self, function: Function, call: _Call, static: Collection[int], donates: bool
+    ) -> None:
+        self._function = function
+        self.effects = Effects(function)
+        arrays = dict(enumerate(map(call.array, range(len(call.values)))))
+        self._traced = [i for i, x in arrays.items() if x is not None and i not in static]
+        self._forms: list[Form] = []
+        self._assigned: list[int] = []
+        self.has_checks = False
+        types = [jax.ShapeDtypeStruct(arrays[i].shape, arrays[i].dtype) for i in self._traced]
+        seeds = jax.ShapeDtypeStruct((len(self.effects.draws), 3), np.uint64)
+        trace = jax.make_jaxpr(functools.partial(self._trace, call, static))(*types, seeds)
+        self._donated = self._reusable(call) if donates and not self.has_checks else []
+        self._is_empty = not trace.out_avals and not self.effects.prints
+        self.jitted = jax.jit(
+            jaxpr_as_fun(trace),
+            donate_argnums=[self._traced.index(index) for index in self._donated],
+            compiler_options=compiler_options
+            | (_DETERMINISTIC if placement.is_deterministic else {}),
+        )
+        self.types = [*types, seeds]
+        self._lock = threading.Lock()
+
+    def _trace(self, call: _Call, static: Collection[int], *tracers: Value) -> list[Value]:
+        before = dict(zip(self._traced, tracers, strict=False))
+        before |= {index: np.asarray(call.array(index)) for index in static}
+        inputs: list[Value] = []
+        for index in range(len(call.values)):
+            if index in call.cells:
+                inputs.append(Slot(before.get(index), call.cells[index].name))
+            elif index in call.repeats:
+                inputs.append(inputs[call.repeats[index]])
+            else:
+                inputs.append(Foreign() if index in call.foreign else before[index])
+        with self.effects.tracing(tracers[-1]):
+            try:
+                outputs = translate(self._function, inputs)
+            except NotCompilable as error:
+                wanted = set(map(id, error.wanted))
+                error.wanted = [index for index in self._traced if id(inputs[index]) in wanted]
+                raise
+        failed, self.effects.failed.value = self.effects.failed.value, None
+        self.has_checks = not is_known(failed) or bool(failed)
+        self._assigned = [i for i in call.cells if inputs[i].value is not before.get(i)]
+        passed = {id(before[i]): _Passed(i, False) for i in self._traced}
+        passed |= {id(inputs[i]): _Passed(i, True) for i in (*call.cells, *call.foreign)}
+        results = [*outputs, *[inputs[index].value for index in self._assigned], failed]
+        self._forms = [passed.get(id(x)) or _result_form(x) for x in results[:-1]]
+        self._forms.append(form_of(failed))
+        return leaves_of(self._forms, results)
+
+    def _reusable(self, call: _Call) -> list[int]:
+        """The variables whose new values can take the memory of their old ones."""
+        passed = {form.index for form in self._forms if isinstance(form, _Passed)}
+        forms = self._forms[len(self._function.outputs) :]
+        return [
+            index
+            for index, form in zip(self._assigned, forms, strict=False)
+            if index in self._traced
+            and index not in passed
+            and form
+            == form_of(jax.ShapeDtypeStruct(call.array(index).shape, call.array(index).dtype))
+        ]
+
+    def _argument(self, call: _Call, index: int, device: Any) -> Any:
+        cell = call.cells.get(index)
+        if cell is None:
+            value = call.values[index]
+            return value if is_known(value) else placed(value, device)
+        if index not in self._donated:
+            if device is not None and is_known(cell.value):
+                cell.value = placed(cell.value, device)  # The next call finds it there.
+            return placed(cell.value, device)
+        is_own = _written.get(cell) == cell.version and _references(cell) == _UNSHARED
+        return placed(cell.value, device) if is_own else jax.numpy.copy(placed(cell.value, device))
+
+    def run(self, call: _Call, device: Any, eager: Any) -> list[Any] | None:
+        """The outputs, or None if a check failed and nothing was changed.
+
+        Results stay on `device`, or come back to the host if that is None.
+        """
+        arguments = [self._argument(call, index, device) for index in self._traced]
+        leaves, held = [], ()
+        if self.effects.prints:
+            with self._lock:
+                held = self.effects.held = [] if self.has_checks else None  # type: ignore[assignment]
+                leaves = self.jitted(*arguments, self.effects.seeds(eager))
+                jax.effects_barrier()
+        elif not self._is_empty:
+            leaves = self.jitted(*arguments, self.effects.seeds(eager))
+        *results, failed = built(self._forms, leaves)
+        if self.has_checks and np.asarray(failed):
+            return None
+        for print_now in held or ():
+            print_now()
+        for position, result in enumerate(results):
+            if isinstance(result, _Passed):
+                index = result.index
+                result = (
+                    call.values[index] if result.is_handle else placed(call.array(index), device)
+                )
+            elif isinstance(result, Opaque) or is_known(result) or device is None:
+                result = on_host(result)
+            results[position] = result
+        count = len(self._function.outputs)
+        for index, value, form in zip(
+            self._assigned, results[count:], self._forms[count:], strict=False
+        ):
+            cell = call.cells[index]
+            cell.assign(placed(value, device))
+            if not isinstance(form, _Passed):
+                _written[cell] = cell.version
+        return results[:count]
+
+
+def _result_form(value: Value) -> Form:
+    """Sizes that are known stay on the host, where the next program will want them."""
+    form = form_of(value)
+    return form.general() if isinstance(form, Known) and form.value.dtype.kind not in "iO" else form
+
+
+def placed(value: Any, device: Any) -> Any:
+    """An array on one of JAX's devices, or on the host if that is None."""
+    if device is None:
+        return np.asarray(value)
+    if is_traced(value) and value.sharding.device_set == {device}:
+        return value
+    return jax.device_put(value, device)
 
 
 class Compiled:
-    """A function as a callable on arrays."""
+    """A prepared function as a callable on arrays, which may be on the host or on any device.
 
-    def __init__(self, function: Function, device: Any) -> None:
-        self._function, self._device = cleaned(function), device
+    If it is `resident`, results and variables stay on the device. Arguments that a shape depends
+    on become constants. A caller that has another way out asks that these be `only_sizes`, since
+    data would need a new program for every call.
+    """
 
-    def __call__(self, values: Sequence[Any]) -> list[Any]:
-        static = {i for i, value in enumerate(values) if value.dtype == object}
-        while True:
+    def __init__(
+        self, function: Function, device: Any, resident: bool = False, only_sizes: bool = False
+    ) -> None:
+        self._only_sizes = only_sizes
+        self._function, self._device, self._resident = function, device, resident
+        # Strings reach a program only as constants.
+        self._texts = frozenset(
+            i for i, x in enumerate(function.inputs) if x.dtype is dtypes.string
+        )
+        self._static = self._texts
+        self._programs: dict[Any, _Program] = {}
+
+    def _key(self, call: _Call, static: Collection[int]) -> tuple[Any, ...]:
+        known = [(i, array_key(np.asarray(call.array(i)))) for i in sorted(static)]
+        return call.kind(), *known
+
+    def _program(self, call: _Call) -> _Program:
+        static = frozenset(index for index in self._static if call.array(index) is not None)
+        program = self._programs.pop(self._key(call, static), None)
+        while program is None:
             try:
-                return self._run(values, static)
+                program = _Program(self._function, call, static, self._resident)
             except NotCompilable as error:
-                if not error.wanted:
+                is_data = self._only_sizes and not all(map(call.is_size, error.wanted))
+                if is_data or not error.wanted:
                     raise
-                static |= set(error.wanted)
+                static |= frozenset(error.wanted)
+        self._static |= static
+        self._programs[self._key(call, static)] = program  # The latest use comes last.
+        if len(self._programs) > _MAX_PROGRAMS:
+            self._programs.pop(list(self._programs)[0], None)  # noqa: RUF015 (threads may add one)
+        return program
 
-    def _run(self, values: Sequence[Any], static: set[int]) -> list[Any]:
-        def traced(given: dict[int, Any]) -> list[Any]:
-            inputs = [given.get(i, value) for i, value in enumerate(values)]
-            try:
-                return translate(self._function, inputs)
-            except NotCompilable as error:
-                error.wanted = [i for i in given if any(given[i] is x for x in error.wanted)]
-                raise
+    def _with_program(self, values: Sequence[Any], use: Callable[[_Program, _Call], Any]) -> Any:
+        call = _Call(self._function, values)
+        try:
+            with jax_settings(), jax.default_device(self._device):
+                cells = list(call.cells.values())
+                return _native.hold_cells(cells, lambda: use(self._program(call), call))
+        except jax.errors.JaxRuntimeError as error:
+            is_full = "RESOURCE_EXHAUSTED" in str(error)
+            cls = errors.ResourceExhaustedError if is_full else errors.InternalError
+            raise cls.of(f"XLA failed on {self._function.name}: {error}") from None
 
-        with jax_settings(), jax.default_device(self._device):
-            given = {i: value for i, value in enumerate(values) if i not in static}
-            return list(map(np.asarray, jax.jit(traced, compiler_options=compiler_options)(given)))
+    def __call__(self, values: Sequence[Any], eager: Any = None) -> list[Any]:
+        device = self._device if self._resident else None
+        results = self._with_program(values, lambda program, call: program.run(call, device, eager))
+        if results is None:
+            # XLA cannot raise. The host repeats the call, with the right error and earlier effects.
+            return list(self._function.run(list(map(np.asarray, values))))
+        return results
+
+    def lowered(self, values: Sequence[Any]) -> Any:
+        """JAX's lowering of the program for these arguments, which can be shown as text."""
+        return self._with_program(values, lambda program, _: program.jitted.lower(*program.types))

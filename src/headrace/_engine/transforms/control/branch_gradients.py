@@ -13,6 +13,7 @@ from headrace._engine.core.lookup import raw
 from headrace._engine.core.op_call import OpCall
 from headrace._engine.core.replay import replay
 from headrace._engine.core.tensor import Tensor
+from headrace._engine.transforms.control import STAND_IN
 from headrace._engine.transforms.control.backward import (
     BackwardGraph,
     Forward,
@@ -92,6 +93,12 @@ def _filled(gradient: Any, source: Tensor, like: Any, sparse: bool) -> list[Tens
     return [gradient.values, indices if is_right else raw.Cast(indices, DstT=index_type)]
 
 
+def _filler(like: Tensor) -> Any:
+    tensor: Any = stand_in(like)
+    tensor.op.attrs[STAND_IN] = True
+    return tensor
+
+
 def _save(node: Operation, forwards: Sequence[Forward], graphs: Sequence[BackwardGraph]) -> Any:
     """Make the node return what the gradients read, and make those outputs their arguments."""
     added, places = [], []
@@ -103,7 +110,7 @@ def _save(node: Operation, forwards: Sequence[Forward], graphs: Sequence[Backwar
                 added.append(tensor)
                 for other in forwards:
                     with aside(other.graph):
-                        other.outputs.append(tensor if other is forward else stand_in(tensor))
+                        other.outputs.append(tensor if other is forward else _filler(tensor))
             places.append((returned[id(tensor)], restored))
     if added:
         functions = tuple(forward.function() for forward in forwards)

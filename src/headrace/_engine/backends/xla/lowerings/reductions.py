@@ -67,7 +67,9 @@ def _lower_arg(op_type: str, find: Callable[..., Value], worst: float) -> None:
     def rule(x: Value, axis: np.ndarray) -> Value:
         if jnp.issubdtype(x.dtype, jnp.floating):  # A NaN never wins.
             x = jnp.where(jnp.isnan(x), worst, x)
-        return find(x, normalize_axis(axis.item(), x.ndim), np.int32 if x.size < 2**31 else np.int64)
+        return find(
+            x, normalize_axis(axis.item(), x.ndim), np.int32 if x.size < 2**31 else np.int64
+        )
 
 
 _lower_arg("ArgMax", lax.argmax, -math.inf)
