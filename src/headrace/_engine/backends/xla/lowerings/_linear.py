@@ -22,7 +22,7 @@ _FORMS: dict[int, Form] = {}  # By the id of a living tracer: tracers cannot be 
 
 
 def _is_index(x: Value) -> bool:
-    return x.dtype in (np.int32, np.int64) and x.ndim <= 1 and x.size <= _MAX_SIZE
+    return x.dtype in (np.int32, np.int64) and x.ndim <= 2 and x.size <= _MAX_SIZE
 
 
 def _remember(x: Value, form: Form) -> None:
@@ -53,9 +53,9 @@ def followed(result: Value, linear: Callable[..., Any], *inputs: Value) -> Value
     return result
 
 
-def known_elements(linear: Callable[..., Any], *vectors: Value) -> list[Any]:
-    """A linear function of integer vectors, with None for what depends on run-time values."""
-    form = _applied(linear, vectors)
-    constant = form.pop(None, np.zeros(vectors[0].shape, np.int64))
-    varies = functools.reduce(np.logical_or, form.values(), np.zeros(constant.shape, bool))
+def known_elements(linear: Callable[..., Any], *inputs: Value) -> list[Any]:
+    """A linear function of integer tensors as a flat list, with None for each run-time value."""
+    form = _applied(linear, inputs)
+    constant = form.pop(None) if None in form else linear(*[np.zeros(x.shape, int) for x in inputs])
+    varies = functools.reduce(np.logical_or, form.values(), np.zeros(np.shape(constant), bool))
     return np.where(varies, None, constant).ravel().tolist()  # type: ignore[call-overload]

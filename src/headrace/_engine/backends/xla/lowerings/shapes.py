@@ -61,12 +61,13 @@ def _lin_space(start: Value, stop: Value, count: np.ndarray) -> Value:
 
 @lowers("Pack")
 def _pack(values: list[Value], *, axis: int) -> Value:
-    return followed(jnp.stack(values, axis), lambda *parts: np.stack(parts), *values)
+    return followed(jnp.stack(values, axis), lambda *parts: np.stack(parts, axis), *values)
 
 
 @lowers("ConcatV2", static=(1,))
 def _concat(values: list[Value], axis: np.ndarray) -> Value:
-    return followed(jnp.concatenate(values, axis.item()), lambda *p: np.concatenate(p), *values)
+    along = axis.item()
+    return followed(jnp.concatenate(values, along), lambda *p: np.concatenate(p, along), *values)
 
 
 lowers("Concat", static=(0,))(lambda axis, values: _concat(values, axis))
@@ -88,12 +89,20 @@ def _reverse_sequence(x: Value, lengths: Value, *, seq_dim: int, batch_dim: int)
     return jnp.moveaxis(picked, (0, 1), (batch_dim, seq_dim))
 
 
-@lowers("Pad", "PadV2", static=(1,))
-def _pad(x: Value, paddings: np.ndarray, value: Any = 0) -> Value:
+@lowers("Pad", "PadV2")
+def _pad(x: Value, paddings: Value, value: Any = 0) -> Value:
+    value = jnp.asarray(value, x.dtype).reshape(())
+    if not is_known(paddings):  # The gradient of a slice at a run-time place has known totals.
+        totals = known_elements(lambda pairs: pairs.sum(1), paddings)
+        if None in totals:
+            raise NeedsValues("the padded sizes must be known while compiling.", [paddings])
+        canvas = jnp.broadcast_to(value, list(map(operator.add, x.shape, totals)))
+        corner = list(paddings[:, 0])
+        return lax.dynamic_update_slice(canvas, x, corner, allow_negative_indices=False)
     if paddings.min(initial=0) < 0:
         raise ValueError(f"paddings must not be negative, got {paddings.tolist()}.")
     widths = [(before, after, 0) for before, after in paddings.tolist()]
-    return lax.pad(x, jnp.asarray(value, x.dtype).reshape(()), widths)
+    return lax.pad(x, value, widths)
 
 
 @lowers("MirrorPad", static=(1,))

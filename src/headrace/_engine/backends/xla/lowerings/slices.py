@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from headrace._engine.backends.xla.effects import current_effects
 from headrace._engine.backends.xla.lowering import NeedsValues, Value, lowers
 from headrace._engine.backends.xla.lowerings._arrays import (
     transposed_map,
@@ -51,6 +52,12 @@ class _Window(NamedTuple):
     key: tuple[Any, ...]
 
 
+def _require_whole(start: Value, span: int, size: int, total: int) -> None:
+    """A range that runs over an end is legal, and shorter. The host then has to take the call."""
+    from_end = (start >= -total) & (start < -span)
+    current_effects().fail_if(~(from_end | ((start >= 0) & (start <= total - size))))
+
+
 def _window(shape: Sequence[int], bounds: Sequence[Value], attrs: Any) -> _Window:
     begin, end, strides = bounds
     starts, stops, steps = (known_elements(np.positive, vector) for vector in bounds)
@@ -82,6 +89,7 @@ def _window(shape: Sequence[int], bounds: Sequence[Value], attrs: Any) -> _Windo
             corner[axis] = begin[i].astype(np.int32)
             sizes[axis] = (spans[i] - 1) // step * step + 1
             starts[i], stops[i] = 0, sizes[axis]
+            _require_whole(corner[axis], spans[i], sizes[axis], shape[axis])
         axis += 1
     fixed = [np.array([at or 0 for at in vector], np.int64) for vector in (starts, stops, steps)]
     return _Window(corner, sizes, array_key(fixed, attrs))
@@ -113,4 +121,5 @@ def _strided_slice_grad(sizes: np.ndarray, *others: Value, **attrs: Any) -> Valu
     if not jnp.issubdtype(dy.dtype, jnp.inexact):
         return with_slice(jnp.zeros(sizes.tolist(), dy.dtype), *others, **attrs)
     # The transpose is a padding, which XLA fuses better than it does a scatter.
-    return transposed_map(lambda x: _strided_slice(x, *bounds, **attrs), sizes.tolist(), dy)
+    window = _window(sizes.tolist(), bounds, attrs)
+    return transposed_map(lambda x: _box(x, window)[window.key], sizes.tolist(), dy)
