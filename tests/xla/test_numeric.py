@@ -121,3 +121,9 @@ def test_max_pooling_sends_a_tied_gradient_to_the_first():
     x = integers(0, 2, 1, 4, 5, 2, dtype=np.float32)
     function = with_gradient(lambda x: tf.nn.max_pool2d(x, 3, 2, "SAME"))
     assert_same(compiled(function, x)(x), eagerly(function, x))
+
+
+def test_ctc_loss_of_padded_labels():
+    function = with_gradient(lambda x, *rest: tf.nn.ctc_loss(rest[0], x, *rest[1:]))
+    inputs = normal(6, 3, 4), i32([[1, 1, 3], [2, 0, 0], [3, 3, 3]]), i32([3, 1, 0]), i32([6, 4, 2])
+    assert_same(compiled(function, *inputs)(*inputs), eagerly(function, *inputs))

@@ -62,17 +62,23 @@ def ctc_loss(
         raise ValueError("blank_index must be given when the labels are a SparseTensor.")
     with op_scope(name, "ctc_loss" if sparse else "ctc_loss_dense"):
         logits = convert_to_tensor(logits, name="logits")
+        classes = shape_of(logits)[2]
+        blank = _int32(0 if blank_index is None else blank_index) % classes
+        values = _int32(labels.values if sparse else labels)
+        values -= _int32(values >= blank)
         if sparse:
-            indices, values = labels.indices, _int32(labels.values)
-        else:
-            labels = _int32(labels)
-            indices = raw.Where(_within(labels, label_length))
-            values = raw.GatherNd(labels, indices)
-        blank = _int32(0 if blank_index is None else blank_index) % shape_of(logits)[2]
+            indices = labels.indices
+        else:  # Blanks pad the rows, so that no size depends on the lengths and XLA can compile it.
+            sizes = cast(shape_of(values), dtypes.int64)
+            values = raw.Reshape(
+                raw.SelectV2(_within(values, label_length), values, classes - 1), [-1]
+            )
+            places = raw.Range(0, sizes[0] * sizes[1], 1, Tidx=dtypes.int64)
+            indices = raw.Pack([places // sizes[1], places % sizes[1]], axis=1)
         parts = [logits[:, :, :blank], logits[:, :, blank + 1 :], logits[:, :, blank : blank + 1]]
         loss = blank_last_loss(
             indices,
-            values - _int32(values >= blank),
+            values,
             raw.ConcatV2(parts, 2),
             logit_length,
             logits_time_major,
