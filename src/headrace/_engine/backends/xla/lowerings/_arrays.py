@@ -11,13 +11,21 @@ from jax import lax
 
 from headrace._engine.backends.xla.lowering import Value, lowers
 from headrace._engine.core.lookup import raw
-from headrace._engine.ops._numeric import widened
+from headrace._engine.ops import _numeric
+
+# It asks nothing of an array that a tracer lacks.
+widened: Callable[[Value], Value] = _numeric.widened
+
+
+def kernel_of(op_type: str) -> Callable[..., Any]:
+    """An op's NumPy kernel, which takes attributes by keyword."""
+    return getattr(raw, op_type).kernel_rule.function
 
 
 def lower_as_kernels(op_types: str, static: tuple[int, ...] = ()) -> None:
     """Lower ops by their own kernels, which must ask of an input only what a tracer offers."""
     for op_type in op_types.split():
-        lowers(op_type, static=static)(getattr(raw, op_type).kernel_rule.function)
+        lowers(op_type, static=static)(kernel_of(op_type))
 
 
 def lower_all(table: dict[str, Callable[..., Any]], *, wide: bool = False) -> None:

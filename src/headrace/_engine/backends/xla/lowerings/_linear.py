@@ -58,4 +58,5 @@ def known_elements(linear: Callable[..., Any], *inputs: Value) -> list[Any]:
     form = _applied(linear, inputs)
     constant = form.pop(None) if None in form else linear(*[np.zeros(x.shape, int) for x in inputs])
     varies = functools.reduce(np.logical_or, form.values(), np.zeros(np.shape(constant), bool))
-    return np.where(varies, None, constant).ravel().tolist()  # type: ignore[call-overload]
+    pairs = zip(np.ravel(varies), np.ravel(constant).tolist(), strict=True)
+    return [None if unknown else value for unknown, value in pairs]

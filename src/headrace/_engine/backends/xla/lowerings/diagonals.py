@@ -12,9 +12,9 @@ from jax import lax
 
 from headrace._engine.backends.xla.lowering import Value, lowers
 from headrace._engine.backends.xla.lowerings._arrays import (
+    kernel_of,
     lower_as_kernels,
 )
-from headrace._engine.core.lookup import raw
 from headrace._engine.ops.diagonals import unpack_band
 
 _NOWHERE = np.array(-1)
@@ -60,13 +60,13 @@ def unpacked(
 
 @lowers("MatrixDiagPartV2", "MatrixDiagPartV3", static=(1,))
 def _part(x: Value, k: Any, fill: Any, *, align: str = "LEFT_LEFT") -> Value:
-    kernel = raw.MatrixDiagPartV3.kernel_rule.function
+    kernel = kernel_of("MatrixDiagPartV3")
     return _moved(x, 2, kernel(_numbered(x.shape[-2:]), k, _NOWHERE, align=align), fill)
 
 
 @lowers("MatrixSetDiagV2", "MatrixSetDiagV3", static=(2,))
 def _set(x: Value, packed: Value, k: Any, *, align: str = "LEFT_LEFT") -> Value:
-    kernel, depth = raw.MatrixSetDiagV3.kernel_rule.function, _packed_depth(k)
+    kernel, depth = kernel_of("MatrixSetDiagV3"), _packed_depth(k)
     nowhere = np.full(x.shape[-2:], -1, np.int32)
     return _moved(
         packed, depth, kernel(nowhere, _numbered(packed.shape[-depth:]), k, align=align), x

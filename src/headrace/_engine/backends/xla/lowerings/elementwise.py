@@ -16,11 +16,11 @@ from headrace._engine.backends.xla.lowerings._arrays import (
     lower_all,
     lower_as_kernels,
     quotient,
+    widened,
 )
 from headrace._engine.backends.xla.lowerings._linear import followed
 from headrace._engine.core import dtypes
 from headrace._engine.core.dtypes import DType
-from headrace._engine.ops._numeric import widened
 from headrace._engine.ops.activations import SELU_SCALE, SELU_SCALE_ALPHA
 
 lower_as_kernels("TanhGrad SigmoidGrad SqrtGrad RsqrtGrad ReciprocalGrad InvGrad Real Imag")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import jax
@@ -11,10 +12,11 @@ from jax import lax
 
 from headrace._engine.backends.xla.lowering import Value, lowers
 from headrace._engine.backends.xla.lowerings._arrays import (
+    kernel_of,
     lower_as_kernels,
+    widened,
 )
 from headrace._engine.core.lookup import raw
-from headrace._engine.ops._numeric import widened
 
 lower_as_kernels("RGBToHSV HSVToRGB AdjustHue AdjustSaturation")
 
@@ -44,7 +46,7 @@ _lower_sampling("ImageProjectiveTransformV3", static=(2,))
 
 @lowers("CropAndResizeGradImage", static=(3,))
 def _crop_grad(dy: Value, boxes: Value, owners: Value, sizes: np.ndarray, *, method: str) -> Value:
-    crop = raw.CropAndResize.kernel_rule.bind({"method": method, "extrapolation_value": 0.0})
+    crop = functools.partial(kernel_of("CropAndResize"), method=method, extrapolation_value=0.0)
     size, image = np.array(dy.shape[1:3]), jnp.zeros(sizes.tolist(), np.float32)
     return jax.vjp(lambda x: crop(x, boxes, owners, size), image)[1](jnp.asarray(dy))[0]
 

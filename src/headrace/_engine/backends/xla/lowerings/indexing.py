@@ -16,9 +16,9 @@ import numpy as np
 from headrace._engine.backends.xla.lowering import Value, is_known, lowers
 from headrace._engine.backends.xla.lowerings._arrays import (
     is_integer,
+    kernel_of,
     quotient,
 )
-from headrace._engine.core.lookup import raw
 from headrace._engine.ops._array_rules import check_indices, flat_rows
 from headrace._engine.ops._rules import normalize_axis
 
@@ -151,5 +151,5 @@ def _stitch(indices: list[np.ndarray], data: list[Value]) -> Value:
     rows = [x.reshape(places.size, *row) for places, x in zip(indices, data, strict=True)]
     places = np.concatenate([places.ravel() for places in indices])
     # Row 0 is for the places that get nothing.
-    sources = raw.DynamicStitch.kernel_rule.function([places], [np.arange(len(places)) + 1])
+    sources = kernel_of("DynamicStitch")([places], [np.arange(len(places)) + 1])
     return gather(jnp.concatenate([jnp.zeros((1, *row), data[0].dtype), *rows]), sources, 0)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import jax.numpy as jnp
 import numpy as np
@@ -13,9 +13,9 @@ from jax.scipy.linalg import expm
 from headrace._engine.backends.xla.lowering import Value, lowers
 from headrace._engine.backends.xla.lowerings._arrays import (
     lower_all,
+    widened,
 )
 from headrace._engine.backends.xla.lowerings.diagonals import unpacked
-from headrace._engine.ops._numeric import widened
 from headrace._engine.ops.matmul import adjoint_array
 
 _UNUSED = np.zeros(())
@@ -85,7 +85,7 @@ def _cholesky_grad(factor: Value, dy: Value) -> Value:
 lowers("Qr")(lambda x, *, full_matrices: lax.linalg.qr(widened(x), full_matrices=full_matrices))
 
 
-def _where_finite(decompose: Callable[[Value], Sequence[Value]], x: Value) -> list[Value]:
+def _where_finite(decompose: Callable[[Value], Any], x: Value) -> list[Value]:
     """The factors of each matrix, or NaNs for one that an iteration would never settle on."""
     finite = jnp.isfinite(x).all((-2, -1))
     factors = decompose(jnp.where(finite[..., None, None], widened(x), 0))

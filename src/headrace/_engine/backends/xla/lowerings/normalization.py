@@ -10,7 +10,7 @@ import numpy as np
 from jax import lax
 
 from headrace._engine.backends.xla.lowering import Value, lowers
-from headrace._engine.ops._numeric import widened
+from headrace._engine.backends.xla.lowerings._arrays import widened
 from headrace._engine.ops._windows import from_channels_last, to_channels_last
 
 

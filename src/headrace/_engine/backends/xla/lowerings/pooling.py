@@ -15,9 +15,10 @@ from headrace._engine.backends.xla.lowering import Value, lowers
 from headrace._engine.backends.xla.lowerings._arrays import (
     is_integer,
     transposed_map,
+    widened,
 )
 from headrace._engine.ops._nn_rules import check_shape
-from headrace._engine.ops._numeric import lowest, widened
+from headrace._engine.ops._numeric import lowest
 from headrace._engine.ops._windows import (
     Windows,
     from_channels_last,
@@ -85,7 +86,7 @@ def _winners(x: Value, attrs: Attrs) -> Value:
     windows, layout = pooling_windows(x.shape, attrs), attrs.get("data_format", "NHWC")
     values = _taps(to_channels_last(widened(x), layout), windows)
     places = _taps(to_channels_last(_numbered(x), layout), windows, -1)
-    chosen = jnp.take_along_axis(places, _first_greatest(values, places), -2)
+    chosen: Value = jnp.take_along_axis(places, _first_greatest(values, places), -2)
     return from_channels_last(chosen[..., 0, :], layout)
 
 

@@ -13,9 +13,10 @@ from headrace._engine.backends.xla.lowering import Value, lowers
 from headrace._engine.backends.xla.lowerings._arrays import (
     is_integer,
     quotient,
+    widened,
 )
+from headrace._engine.ops._numeric import highest, lowest
 from headrace._engine.ops._rules import normalize_axis
-from headrace._engine.ops._numeric import highest, lowest, widened
 from headrace._engine.ops._windows import to_channels_last
 from headrace._engine.ops.reductions import reduced_axes
 

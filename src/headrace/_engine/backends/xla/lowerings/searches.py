@@ -15,8 +15,8 @@ from headrace._engine.backends.xla.lowering import Value, lowers
 from headrace._engine.backends.xla.lowerings._arrays import (
     is_integer,
     lower_all,
+    widened,
 )
-from headrace._engine.ops._numeric import widened
 
 
 def _top(x: Value, k: int) -> tuple[Value, Value]:

@@ -11,11 +11,12 @@ import numpy as np
 from headrace._engine.backends.xla.lowering import Value, is_known, lowers
 from headrace._engine.backends.xla.lowerings._arrays import (
     quotient,
+    widened,
 )
 from headrace._engine.backends.xla.lowerings.indexing import as_indices, gather, scatter
 from headrace._engine.core.dtypes import DType
 from headrace._engine.ops._array_rules import check_indices
-from headrace._engine.ops._numeric import highest, lowest, widened
+from headrace._engine.ops._numeric import highest, lowest
 
 
 def _segment_sizes(ids: Value, count: int, rank: int) -> Value:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
 import jax.numpy as jnp
@@ -11,12 +12,12 @@ from jax import lax
 from headrace._engine.backends.xla.lowering import NeedsValues, Value, is_known, lowers
 from headrace._engine.backends.xla.lowerings._arrays import (
     is_integer,
+    kernel_of,
     lower_all,
     lower_as_kernels,
+    widened,
 )
 from headrace._engine.backends.xla.lowerings._linear import followed, known_elements
-from headrace._engine.core.lookup import raw
-from headrace._engine.ops._numeric import widened
 from headrace._engine.ops.pads import mirrored_places
 
 lowers("Shape")(lambda x: np.array(x.shape, np.int64))
@@ -49,9 +50,9 @@ def _range(start: Value, limit: Value, delta: Value) -> Value:
     if span is None or not is_known(delta):
         if not all(is_known(x) for x in (start, limit, delta)):
             raise NeedsValues("the length must be known while compiling.", [start, limit, delta])
-        return raw.Range.kernel_rule.function(start, limit, delta)
+        return kernel_of("Range")(start, limit, delta)
     bounds = np.array([0, span], start.dtype)
-    return start.reshape(()) + raw.Range.kernel_rule.function(*bounds, delta)
+    return start.reshape(()) + kernel_of("Range")(*bounds, delta)
 
 
 @lowers("LinSpace", static=(2,))
@@ -126,7 +127,7 @@ def _mirror_pad_grad(dy: Value, paddings: np.ndarray, *, mode: str) -> Value:
 @lowers("SpaceToBatchND", static=(1, 2))
 def _space_to_batch(x: Value, block: np.ndarray, paddings: np.ndarray) -> Value:
     widths = np.pad(paddings.reshape(-1, 2), [(1, x.ndim - len(block) - 1), (0, 0)])
-    return raw.SpaceToBatchND.kernel_rule.function(_pad(x, widths), block, paddings * 0)
+    return kernel_of("SpaceToBatchND")(_pad(x, widths), block, paddings * 0)
 
 
 @lowers("SpaceToBatch", static=(1,))

@@ -10,12 +10,12 @@ import numpy as np
 
 from headrace._engine.backends.xla.lowering import Value, lowers
 from headrace._engine.backends.xla.lowerings._arrays import (
+    kernel_of,
     quotient,
+    widened,
 )
 from headrace._engine.backends.xla.lowerings.indexing import gather, gather_nd, scatter_nd
 from headrace._engine.backends.xla.lowerings.segments import reduce_segments
-from headrace._engine.core.lookup import raw
-from headrace._engine.ops._numeric import widened
 from headrace._engine.ops._rules import normalize_axis
 
 
@@ -78,7 +78,7 @@ _lower_reduction("Max", 0)
 
 @lowers("SparseReshape", static=(1, 2))
 def _reshape(indices: Value, old: np.ndarray, asked: np.ndarray) -> list[Value]:
-    _, new = raw.SparseReshape.kernel_rule.function(np.zeros((0, len(old)), np.int64), old, asked)
+    _, new = kernel_of("SparseReshape")(np.zeros((0, len(old)), np.int64), old, asked)
     if not len(indices) or not len(new):
         return [np.zeros((len(indices), len(new))), new]
     return [jnp.stack(jnp.unravel_index(_flat_places(indices, old.tolist()), list(new)), 1), new]
