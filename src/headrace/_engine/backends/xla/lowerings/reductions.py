@@ -68,7 +68,8 @@ def _lower_arg(op_type: str, find: Callable[..., Value], worst: float) -> None:
     def rule(x: Value, axis: np.ndarray) -> Value:
         if jnp.issubdtype(x.dtype, jnp.floating):  # A NaN never wins.
             x = jnp.where(jnp.isnan(x), worst, x)
-        return find(
+        index = normalize_axis(axis.item(), x.ndim)
+        return find(x, index, np.int32 if x.size < 2**31 else np.int64)
             x, normalize_axis(axis.item(), x.ndim), np.int32 if x.size < 2**31 else np.int64
         )
 
