@@ -70,8 +70,6 @@ def _lower_arg(op_type: str, find: Callable[..., Value], worst: float) -> None:
             x = jnp.where(jnp.isnan(x), worst, x)
         index = normalize_axis(axis.item(), x.ndim)
         return find(x, index, np.int32 if x.size < 2**31 else np.int64)
-            x, normalize_axis(axis.item(), x.ndim), np.int32 if x.size < 2**31 else np.int64
-        )
 
 
 _lower_arg("ArgMax", lax.argmax, -math.inf)
