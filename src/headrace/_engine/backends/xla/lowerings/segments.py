@@ -58,8 +58,15 @@ def _lower_segments(kind: str) -> None:
         empty = T.min if kind == "Max" else T.max if kind == "Min" else None
         return reduce_segments(kind, data, ids, count.item(), empty)
 
+    def unsorted(data: Value, ids: Value, count: np.ndarray, *, T: DType) -> Value:
+        result = reduce_segments(kind, data, ids, count.item())
+        if kind == "Max":  # Every segment starts at the least finite value.
+            return jnp.maximum(result, result.dtype.type(T.min))
+        return jnp.minimum(result, result.dtype.type(T.max)) if kind == "Min" else result
+
     if kind != "Mean":
-        lowers(f"UnsortedSegment{kind}", f"Segment{kind}V2", static=(2,))(counted)
+        lowers(f"Segment{kind}V2", static=(2,))(counted)
+        lowers(f"UnsortedSegment{kind}", static=(2,))(unsorted)
 
 
 def _lower_sparse_segments(kind: str) -> None:
