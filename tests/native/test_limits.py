@@ -133,6 +133,11 @@ def test_a_size_beyond_int32_does_not_wrap_around(shape):
         tf.zeros(shape)
 
 
+def test_a_constant_too_large_for_memory_is_an_error():
+    with pytest.raises(tf.errors.ResourceExhaustedError):
+        tf.constant(1.0, shape=[HUGE, HUGE])
+
+
 def test_a_variable_is_whole_and_free_after_memory_ran_out():
     total = tf.Variable(0.0)
     step = tf.function(lambda x: total.assign_add(tf.reduce_sum(_temporary(x))))

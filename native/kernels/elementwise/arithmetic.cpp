@@ -39,7 +39,7 @@ HEADRACE_OPERATION(Divide, a / b);
 HEADRACE_OPERATION(Minimum, min_or_nan(a, b));
 HEADRACE_OPERATION(Maximum, max_or_nan(a, b));
 HEADRACE_OPERATION(Negate, -a);
-HEADRACE_OPERATION(Magnitude, a < 0 ? -a : a);
+HEADRACE_OPERATION(Magnitude, min(a, -a));  // Of an integer's unsigned bits, which may wrap.
 HEADRACE_OPERATION(ClearSign, (a << 1) >> 1);
 HEADRACE_OPERATION(Gate, a* bit_cast<V>((b > 0) & bit_cast<decltype(b > 0)>(V{} + 1)));
 HEADRACE_OPERATION(And, a& b);
@@ -229,7 +229,7 @@ constexpr void add_loops(LoopTable& table, Type type) {
     set(kRemainder, kDivision<T, kRemainder>);
     set(kFloorMod, kDivision<T, kFloorMod>);
     if constexpr (std::is_integral_v<T>) {
-      set(kAbsolute, map<T, Magnitude, 1>);
+      set(kAbsolute, map<Bits, Magnitude, 1>);
       set(kDivide, kDivision<T, kDivide>);
       set(kFloorDivide, kDivision<T, kFloorDivide>);
       set(kCheckedIndex, checked_index<T>);

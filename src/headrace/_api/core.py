@@ -50,6 +50,7 @@ from headrace._engine.core.graph import Graph, Operation
 from headrace._engine.core.indexed_slices import IndexedSlices, IndexedSlicesSpec
 from headrace._engine.core.lookup import raw
 from headrace._engine.core.operators import TensorValued
+from headrace._engine.core.origin import as_op_error
 from headrace._engine.core.resource_variable import Variable
 from headrace._engine.core.scopes import (
     control_dependencies,
@@ -103,7 +104,10 @@ def constant(value: Any, dtype: Any = None, shape: Any = None, name: str = "Cons
         if array.size not in (1, sizes.num_elements()):
             raise TypeError(f"Cannot give a value of shape {array.shape} the shape {sizes}.")
         if array.size == 1:
-            array = np.full(sizes.as_list(), array.reshape(()), array.dtype)
+            try:
+                array = np.full(sizes.as_list(), array.reshape(()), array.dtype)
+            except MemoryError as error:
+                raise as_op_error(error) from None
         array = array.reshape(sizes.as_list())
     tensor = constant_of(array, dtype, name)
     is_placed = placement.is_active and state.graph is None
