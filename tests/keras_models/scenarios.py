@@ -10,6 +10,7 @@ import pickle
 import numpy as np
 
 SCENARIOS = {}
+OPTIMIZERS = "SGD RMSprop Adam AdamW Adadelta Adagrad Adamax Adafactor Nadam Ftrl Lion Lamb"
 
 
 def scenario(function):
@@ -136,10 +137,7 @@ def sparse_inputs(tf, folder):
 
 
 @variants(
-    **{
-        name: (name, {})
-        for name in ["SGD", "RMSprop", "Adam", "AdamW", "Adadelta", "Adagrad", "Adamax", "Adafactor", "Nadam", "Ftrl", "Lion", "Lamb"]
-    },
+    **{name: (name, {}) for name in OPTIMIZERS.split()},
     nesterov=("SGD", {"momentum": 0.9, "nesterov": True, "global_clipnorm": 0.1}),
     centered=("RMSprop", {"centered": True, "momentum": 0.5, "clipvalue": 0.01}),
     amsgrad=("Adam", {"amsgrad": True, "clipnorm": 0.1, "weight_decay": 0.1}),
@@ -339,13 +337,13 @@ def checkpoint(tf, folder):
 
 @scenario
 def checkpoint_before_building(tf, folder):
-    class Net(tf.keras.Model):
+    class Net(tf.Module):
         def __init__(self):
             super().__init__()
-            self.first, self.rest = tf.keras.layers.Dense(2), tf.keras.layers.Dense(1)
+            self.first, self.rest = tf.keras.layers.Dense(2), [tf.keras.layers.Dense(1)]
 
-        def call(self, x):
-            return self.rest(self.first(x))
+        def __call__(self, x):
+            return self.rest[0](self.first(x))
 
     first, second, x = Net(), Net(), data(count=2)[0]
     expected = first(x)

@@ -16,7 +16,7 @@ def leaves(value, path=""):
     return {k: v for key, item in items for k, v in leaves(item, f"{path}/{key}").items()}
 
 
-@pytest.mark.filterwarnings("ignore:Your input ran out of data")  # Keras, at an unknown length.
+@pytest.mark.filterwarnings("ignore:::keras")  # It gives the same warnings on TensorFlow.
 @pytest.mark.parametrize("name", scenarios.SCENARIOS)
 def test_matches_tensorflow(name, tmp_path):
     tolerance = 2e-2 if name.startswith("low_precision") else 2e-4

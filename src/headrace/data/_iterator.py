@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from headrace._engine.core import dtypes, errors, nest
 from headrace._engine.core.composite import CompositeTensor, TypeSpec
+from headrace._engine.core.convert import constant_of
 from headrace._engine.core.dispatch import value_of
 from headrace._engine.core.lookup import raw
 from headrace._engine.core.origin import without_our_frames
+from headrace._engine.core.resources import box
 from headrace._engine.core.state import state
 from headrace._engine.core.tensor import EagerTensor, Tensor, TensorSpec
+from headrace._engine.ops.optionals import OptionalValue
 from headrace.data import _structure
 from headrace.data._optional import Optional
 
@@ -28,6 +34,26 @@ def _packer(spec: Any) -> Callable[[Any], Any]:
     if all(isinstance(each, TensorSpec) for each in nest.flatten(spec)):
         return lambda arrays: nest.pack_sequence_as(spec, [*map(EagerTensor, arrays, types)])
     return lambda arrays: _structure.from_tensors(spec, [*map(EagerTensor, arrays, types)])
+
+
+class _ReadOptional(Optional):
+    """The optional of an eager iterator. Keras asks for one at each step, so it runs no ops."""
+
+    def __init__(self, arrays: Any, element_spec: Any, pack: Callable[[Any], Any]) -> None:
+        self._arrays, self._element_spec, self._pack = arrays, element_spec, pack
+
+    @functools.cached_property
+    def _variant(self) -> Tensor:  # type: ignore[override]
+        types = [each.dtype for each in _structure.flat_specs(self._element_spec)]
+        return EagerTensor(box(OptionalValue(self._arrays, types)), dtypes.variant)
+
+    def has_value(self, name: str | None = None) -> Tensor:
+        return constant_of(np.array(self._arrays is not None), dtypes.bool, name)
+
+    def get_value(self, name: str | None = None) -> Any:
+        if self._arrays is None or state.graph is not None:
+            return super().get_value(name)
+        return self._pack(self._arrays)
 
 
 class HandleIterator:
@@ -54,7 +80,10 @@ class Iterator(HandleIterator, CompositeTensor):
 
     def __init__(self, resource: Tensor, element_spec: Any) -> None:
         self._iterator_resource, self.element_spec = resource, element_spec
-        self._pack: Any = None
+
+    @functools.cached_property
+    def _pack(self) -> Callable[[Any], Any]:
+        return _packer(self.element_spec)
 
     @classmethod
     def _over(cls, dataset: Any) -> Iterator:
@@ -65,15 +94,22 @@ class Iterator(HandleIterator, CompositeTensor):
     def __iter__(self) -> Iterator:
         return self
 
+    def _next_arrays(self) -> Any:
+        try:
+            return value_of(self._iterator_resource).item().next()
+        except errors.OpError as error:
+            raise without_our_frames(error) from error.__cause__
+
+    def get_next_as_optional(self) -> Optional:
+        """The next element as an Optional, which is empty at the end."""
+        if state.graph is not None:
+            return super().get_next_as_optional()
+        return _ReadOptional(self._next_arrays(), self.element_spec, self._pack)
+
     def __next__(self) -> Any:
         if state.graph is not None:
             return self.get_next()
-        if self._pack is None:
-            self._pack = _packer(self.element_spec)
-        try:
-            arrays = value_of(self._iterator_resource).item().next()
-        except errors.OpError as error:
-            raise without_our_frames(error) from error.__cause__
+        arrays = self._next_arrays()
         if arrays is None:
             raise StopIteration
         return self._pack(arrays)

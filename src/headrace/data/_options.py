@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import enum
 from typing import Any, ClassVar, Self
 
@@ -58,12 +57,13 @@ class _Fields:
 
     def merge(self, options: Self) -> Self:
         """New options, in which those that `options` sets replace these."""
-        result = copy.deepcopy(self)
+        result = object.__new__(type(self))
         for name, value in vars(options).items():
             if isinstance(value, _Fields):
-                setattr(result, name, getattr(self, name).merge(value))
-            elif value != self._DEFAULTS[name]:
-                setattr(result, name, value)
+                value = getattr(self, name).merge(value)
+            elif value == self._DEFAULTS[name]:
+                value = getattr(self, name)
+            vars(result)[name] = list(value) if isinstance(value, list) else value
         return result
 
 

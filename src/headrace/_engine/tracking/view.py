@@ -24,6 +24,7 @@ class ObjectGraph:
         # For an optimizer's index: each variable's index, a slot name and the slot's index.
         self.slots: dict[int, list[tuple[int, str, int]]] = {}
         self._indices: dict[int, int] = {}
+        self._merges_wrappers = save_type == "savedmodel"
         self._add(root, "")
         # What TensorFlow does not save comes last, so that all else has the key that it has there.
         postponed: collections.deque[tuple[int, str, Any]] = collections.deque()
@@ -44,15 +45,21 @@ class ObjectGraph:
 
     def index_of(self, node: Any) -> int | None:
         """The position of an object among the nodes, or None."""
-        return self._indices.get(id(node))
+        return self._indices.get(self._identity(node))
+
+    def _identity(self, node: Any) -> int:
+        """In a SavedModel, a variable and another library's wrappers of it are one node."""
+        is_variable = hasattr(type(node), "_should_act_as_resource_variable")
+        return id(node.handle if is_variable and self._merges_wrappers else node)
 
     def _add(self, node: Any, path: str) -> int:
-        if id(node) not in self._indices:
-            self._indices[id(node)] = len(self.nodes)
+        key = self._identity(node)
+        if key not in self._indices:
+            self._indices[key] = len(self.nodes)
             self.nodes.append(node)
             self.paths.append(path)
             self.children.append({})
-        return self._indices[id(node)]
+        return self._indices[key]
 
     def _add_slots(self) -> None:
         variables = [(i, node) for i, node in enumerate(self.nodes) if isinstance(node, Variable)]

@@ -14,7 +14,7 @@ from typing import Any
 from headrace._engine.core import nest
 from headrace._engine.core.composite import TypeSpec
 from headrace._engine.core.origin import without_our_frames
-from headrace._engine.core.state import outermost_graph, settings, state
+from headrace._engine.core.state import outermost_graph, override, settings, state
 from headrace._engine.core.tensor import SymbolicTensor
 from headrace._engine.core.trackable import Trackable
 from headrace._engine.core.variable import Variable, variable_creator_scope
@@ -30,6 +30,13 @@ from headrace._engine.transforms.concrete_function import (
 
 _RETRACES_BEFORE_WARNING = 5
 _MAX_PLAIN_CALLS = 1024
+
+
+class _Innermost(threading.local):
+    creator: Any = None  # The variable creator of the function that this thread is tracing.
+
+
+_innermost = _Innermost()
 
 
 class PolymorphicFunction(Trackable):
@@ -184,6 +191,11 @@ class PolymorphicFunction(Trackable):
         created = []
 
         def creator(next_creator: Callable[..., Any], **kwargs: Any) -> Any:
+            if _innermost.creator is not creator:  # A function that this one calls answers for it.
+                variable = next_creator(**kwargs)
+                if getattr(variable, "_initialized_by_call", False):
+                    created.append(variable)
+                return variable
             if not may_create and state.graph is not None and state.graph.building_function:
                 raise ValueError(
                     "tf.function only supports singleton tf.Variables created on the first call. "
@@ -195,7 +207,7 @@ class PolymorphicFunction(Trackable):
         function = self.python_function
         if isinstance(function, _WeakMethod):
             function = function.bound()
-        with variable_creator_scope(creator):
+        with variable_creator_scope(creator), override(_innermost, creator=creator):
             body = _autograph.converted(function) if self._autograph else function
             concrete = trace(self._name, body, specs, self._signature)
         concrete.function.attrs["_XlaMustCompile"] = bool(self._jit_compile)
@@ -244,7 +256,7 @@ class PolymorphicFunction(Trackable):
             arguments = self._bind(args, kwargs)
             first, later = self._lookup(self._typed(arguments))
             bound = tensors_of(arguments)
-            if key is not None and len(bound) == len(tensors):
+            if key is not None and [*map(id, bound)] == [*map(id, tensors)]:
                 if len(self._plain_calls) >= _MAX_PLAIN_CALLS:
                     self._plain_calls.clear()
                 self._plain_calls[key] = later

@@ -73,22 +73,35 @@ def trace_key(value: Any, watch: Callable[[Any], object]) -> Any:
 def plain_call(args: tuple[Any, ...]) -> tuple[Any, list[Tensor]]:
     """A quick key, and the tensors, of an eager call with only tensors and constants.
 
-    The key is None for any other call.
+    They may be in plain tuples, lists and dicts. The key is None for any other call.
     """
     if state.graph is not None:
         return None, []
     key: list[Any] = [state.trace_context]
     tensors: list[Tensor] = []
-    for arg in args:
-        cls = type(arg)
-        if cls is EagerTensor and arg.contents is None:
-            key += arg.dtype.name, arg._value.shape
-            tensors.append(arg)
+    return (tuple(key), tensors) if _summarize(args, key, tensors) else (None, [])
+
+
+def _summarize(items: Any, key: list[Any], tensors: list[Tensor]) -> bool:
+    for item in items:
+        cls = type(item)
+        if cls is EagerTensor and item.contents is None:
+            key += item.dtype.name, item._value.shape
+            tensors.append(item)
         elif cls in _BY_VALUE:
-            key += cls, arg
+            key += cls, item
+        elif cls is tuple or cls is list:
+            key += cls, len(item)
+            if not _summarize(item, key, tensors):
+                return False
+        elif cls is dict and all(type(name) is str for name in item):
+            names = tuple(sorted(item))
+            key += cls, names
+            if not _summarize(map(item.get, names), key, tensors):
+                return False
         else:
-            return None, []
-    return tuple(key), tensors
+            return False
+    return True
 
 
 def on_death(value: Any, callback: Callable[[], object]) -> Any:

@@ -128,8 +128,6 @@ class _Saver:
             first = self.owners.setdefault(id(node.handle), index)
             for copy in getattr(container_of(node.handle), "values", ()):
                 self.owners[id(copy.handle)] = first
-            for children in self.view.children if first != index else ():  # A second wrapper.
-                children.update({name: first for name, child in children.items() if child == index})
             return
         if hasattr(type(node), "_export_to_saved_model_graph"):
             raise NotImplementedError(
