@@ -96,11 +96,12 @@ class Program(Workers):
             types = [x.dtype for x in body.outputs] * self.count
             attrs = {"f": body, "devices": self.devices, "own": len(own), "Tout": types}
             flat = raw._Replicate(inputs, name=scope, **attrs)
-        size, leaves = len(body.outputs), nest.flatten(result, expand_composites=True)
+        starts = range(0, len(flat), len(body.outputs))
+        return [with_tensors(result, flat[i:]) for i in starts], getattr(flat[-1], "op", None)
 
-        def result_of(replica: int) -> Any:
-            rest = iter(flat[replica * size :])
-            own_leaves = [None if leaf is None else next(rest) for leaf in leaves]
-            return nest.pack_sequence_as(result, own_leaves, expand_composites=True)
 
-        return list(map(result_of, range(self.count))), getattr(flat[-1], "op", None)
+def with_tensors(structure: Any, tensors: Sequence[Tensor]) -> Any:
+    """A structure like another, in which the first of `tensors` replace its own."""
+    rest = iter(tensors)
+    leaves = [leaf if leaf is None else next(rest) for leaf in nest.flatten(structure, True)]
+    return nest.pack_sequence_as(structure, leaves, expand_composites=True)

@@ -162,7 +162,10 @@ def _is_recording() -> Any:
     if replica is not None and replica.index:
         return False
     condition = getattr(state, "summary_condition", True)
-    return condition() if callable(condition) else condition
+    condition = condition() if callable(condition) else condition
+    if replica is not None and replica.strategy.extended._in_program():
+        return tf.logical_and(condition, tf.equal(replica.replica_id_in_sync_group, 0))
+    return condition
 
 
 def should_record_summaries() -> Any:

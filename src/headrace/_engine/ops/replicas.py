@@ -62,3 +62,7 @@ def _replica_concat_shape(values: list[Tensor], *, axis: int) -> TensorShape:
 
 replica_pick = define_op("_ReplicaPick", "values: N * T -> output: T", Effect.READS, kinds=_KINDS)
 replica_pick.shape(lambda values: values[0].shape)
+
+# A function that each core has the host run.
+on_host = define_op("_OnHost", "inputs: *Tin -> outputs: *Tout", Effect.READS, f=Attr("func"))
+on_host.shape(lambda inputs, *, f: [x.shape for x in f.outputs])

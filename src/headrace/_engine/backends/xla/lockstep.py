@@ -13,12 +13,20 @@ from typing import Any
 from headrace._engine.compiler.cleanup import LOOPS
 from headrace._engine.core.function import FuncGraph, Function
 from headrace._engine.core.graph import Operation
+from headrace._engine.core.lookup import raw
 from headrace._engine.core.tensor import Tensor
 from headrace._engine.ops.replicas import replica_concat, replica_pick, replica_sum
 
 
+def _reports(node: Operation) -> bool:
+    """Whether a node only has the host do something, which it must do for one kind alone."""
+    return node.type in ("PrintV2", "WriteSummary", "_OnHost") and not node.outputs
+
+
 def _exchanges(node: Operation) -> bool:
-    """Whether replicas meet at a node, or inside it."""
+    """Whether the kinds must pass a node together: replicas meet or report at it, or inside it."""
+    if node.type == "_OnHost" or _reports(node):
+        return _reports(node)
     inner = (each for function in node.functions() for each in function.nodes)
     return node.definition in (replica_sum, replica_concat) or any(map(_exchanges, inner))
 
@@ -46,8 +54,16 @@ def in_lockstep(function: Function, kinds: Sequence[int], is_test: bool = False)
         return graph.finish([replica_pick(outputs, kinds=kinds)] if is_test else outputs)
 
 
-def _added(graph: FuncGraph, node: Operation, inputs: list[Tensor], attrs: Any) -> list[Any]:
+def _added(graph: FuncGraph, node: Operation, inputs: Sequence[Tensor], attrs: Any) -> list[Any]:
     return graph.add_node(node.definition, inputs, attrs, node.name, node.origin).outputs
+
+
+def _branch(node: Operation, inputs: list[Tensor], kind: int) -> Function:
+    """A function of the inputs of all kinds that applies a node to those of one."""
+    graph, size = FuncGraph(node.type), len(node.inputs)
+    arguments = list(map(graph.add_argument, inputs))
+    _added(graph, node, arguments[kind * size : (kind + 1) * size], node.attrs)
+    return graph.finish([])
 
 
 def _joint_results(
@@ -61,6 +77,11 @@ def _joint_results(
     if node.definition is replica_concat:
         attrs |= {"N": count, "kinds": tuple(kinds)}
         return [_added(graph, node, [own[0] for own in args], attrs)] * count
+    if _reports(node):
+        flat = [x for own in args for x in own]
+        kind = replica_pick(list(range(count)), kinds=kinds)
+        raw.Case(kind, flat, Tout=[], branches=[_branch(node, flat, i) for i in range(count)])
+        return [[]] * count
     selector = []
     if node.type not in LOOPS and not node.type.endswith("Call"):
         selector, args = [replica_pick([a[0] for a in args], kinds=kinds)], [a[1:] for a in args]

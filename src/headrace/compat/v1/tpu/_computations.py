@@ -13,8 +13,10 @@ import headrace as tf
 from headrace._engine.core import nest
 from headrace._engine.core.lookup import raw
 from headrace._engine.core.static import static_value
+from headrace._engine.transforms.concrete_function import as_output, tensors_of
+from headrace._engine.transforms.control.bodies import BodyGraph, calling
 from headrace.distribute._context import current_program
-from headrace.distribute._program import Program
+from headrace.distribute._program import Program, with_tensors
 from headrace.distribute._values import PerReplica
 from headrace.tpu._system import local_topology, replica_devices
 
@@ -25,6 +27,7 @@ __all__ = [
     "core",
     "cross_replica_sum",
     "initialize_system",
+    "outside_compilation",
     "replicate",
     "rewrite",
     "shard",
@@ -104,6 +107,25 @@ def cross_replica_sum(x: Any, group_assignment: Any = None, name: str | None = N
     if program is None:
         return tf.identity(tf.convert_to_tensor(x), name)
     return raw._ReplicaSum([tf.convert_to_tensor(x)], groups=groups, name=name)[0]
+
+
+def outside_compilation(computation: Computation, *args: Any, **kwargs: Any) -> Any:
+    """Have the host compute `computation(*args, **kwargs)` for each replica.
+
+    It may use any op, but must return numbers of known shapes, and change no variable.
+    """
+    if current_program() is None:
+        return computation(*args, **kwargs)
+    graph = BodyGraph("outside_compilation")
+    with graph.as_default():
+        result = computation(*args, **kwargs)
+        graph.control_outputs += [x for x in nest.flatten(result) if isinstance(x, tf.Operation)]
+        result = nest.map_structure(as_output, result)
+        function = graph.finish(tensors_of(result))
+    with calling([graph]):
+        types = [x.dtype for x in function.outputs]
+        outputs = raw._OnHost(graph.external_captures, f=function, Tout=types)
+    return with_tensors(result, outputs)
 
 
 def replicate(
