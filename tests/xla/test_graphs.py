@@ -312,6 +312,13 @@ def test_sizes_can_be_arguments_or_variables():
     assert function(X, tf.constant(4)).shape == (4, 3)
 
 
+def test_a_large_constant_is_not_part_of_the_code():
+    table = tf.constant(normal(600, 600))
+    check(lambda: lambda i: tf.gather(table, i), [5, 599])
+    function = tf.function(lambda i: tf.gather(table, i), jit_compile=True)
+    assert len(function.experimental_get_compiler_ir(tf.constant(1))("stablehlo")) < 10_000
+
+
 def test_wide_values_stay_wide_and_jax_keeps_its_settings():
     import jax
 

@@ -214,6 +214,23 @@ def test_products_have_full_precision_unless_allowed_less(gpu):
     assert "HIGHEST" not in function.experimental_get_compiler_ir(a, a)("stablehlo")
 
 
+def test_the_c_api_runs_an_op_on_the_device_that_it_names_or_fails(gpu):
+    from headrace._capi import eager
+
+    def execute(op_type, device):
+        call, results = eager.TFE_NewOp(None, op_type), []
+        call.inputs.append(tf.constant([1.0, 1.0]))
+        eager.TFE_OpSetDevice(call, device)
+        eager.TFE_Execute(call, results, [2])
+        return eager.TFE_TensorHandleDeviceName(results[0])
+
+    assert (execute("Neg", "GPU:0"), execute("Neg", None)) == (gpu, HOST_NAME)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="Unique"):
+        execute("Unique", "GPU:0")
+    with pytest.raises(ValueError, match="no device"):
+        execute("Neg", "GPU:99")
+
+
 def test_configuration(gpu):
     config, experimental = tf.config, tf.config.experimental
     first = config.list_physical_devices("GPU")[0]

@@ -101,7 +101,7 @@ def _served(name: str, node: Operation, is_soft: bool, found: dict[DeviceSpec, s
 
 def visible_accelerators(kinds: Sequence[str], config: Any = None) -> dict[DeviceSpec, str]:
     """The accelerators by the names that nodes give them, which a Session's config can change."""
-    found = {}
+    found: dict[DeviceSpec, str] = {}
     for kind in kinds:
         limit = dict(config.device_count).get(kind) if config is not None else None
         specs = [] if limit == 0 else placement.devices(kind)

@@ -115,15 +115,17 @@ class _Partition:
         default = "CPU" if wanted == _HOST else wanted
         return _Partition(self._policy._replace(default=default))
 
-    def _place(self, node: Operation) -> str:
+    def _place(self, node: Operation, is_inner: bool = False) -> str:
         if _passes_arrays(node):
             return _ALONE
-        wanted = self._wanted(node)
+        # A text that came from the host would be a constant, with a program for each of its values.
+        wanted, has_text = self._wanted(node), not is_inner and _computes_text(node)
         if node.type in _CONTROL_FLOW:
-            places = set(map(self._within(node)._place, _inner_nodes(node))) | {wanted}
-            if len(places) > 1 or (wanted != _HOST and _computes_text(node)):
+            inner = self._within(node)
+            places = {wanted, *[inner._place(each, True) for each in _inner_nodes(node)]}
+            if len(places) > 1 or (wanted != _HOST and has_text):
                 return _fallback(node)
-        return _HOST if rule_for(node) is None or _computes_text(node) else wanted
+        return _HOST if rule_for(node) is None or has_text else wanted
 
     def runner(self, function: Function) -> Runner:
         """Each node joins the first group of its place that comes after all that it must follow."""

@@ -11,7 +11,6 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.extend.core import jaxpr_as_fun
 
 from headrace import _native
 from headrace._engine.backends.xla.effects import Effects
@@ -37,6 +36,7 @@ from headrace._engine.core.function import Function
 from headrace._engine.core.resources import VariableCell
 
 _MAX_PROGRAMS = 64  # For each function.
+_MAX_EMBEDDED = 1 << 18
 _MAX_SIZES = 16
 _DETERMINISTIC = {"xla_gpu_deterministic_ops": True}
 compiler_options: dict[str, Any] = {}
@@ -128,13 +128,25 @@ class _Program:
         trace = jax.make_jaxpr(functools.partial(self._trace, call, static))(*types, seeds)
         self._donated = self._reusable(call) if donates and not self.has_checks else []
         self._is_empty = not trace.out_avals and not self.effects.prints
+        # Large constants go to the device once, as arguments. In its code they would slow XLA down.
+        self._constants = {
+            index: jax.device_put(value)
+            for index, value in enumerate(trace.consts)
+            if value.size > _MAX_EMBEDDED
+        }
+        jaxpr, small = trace.jaxpr, [None if x.size > _MAX_EMBEDDED else x for x in trace.consts]
+
+        def program(large: dict[int, Value], *arguments: Value) -> list[Value]:
+            constants = [large.get(index, value) for index, value in enumerate(small)]
+            return jax.core.eval_jaxpr(jaxpr, constants, *arguments)
+
         self.jitted = jax.jit(
-            jaxpr_as_fun(trace),
-            donate_argnums=[self._traced.index(index) for index in self._donated],
+            program,
+            donate_argnums=[1 + self._traced.index(index) for index in self._donated],
             compiler_options=compiler_options
             | (_DETERMINISTIC if placement.is_deterministic else {}),
         )
-        self.types = [*types, seeds]
+        self.types = [self._constants, *types, seeds]
         self._lock = threading.Lock()
 
     def _trace(self, call: _Call, static: Collection[int], *tracers: Value) -> list[Value]:
@@ -196,10 +208,12 @@ class _Program:
         Results stay on `device`, or come back to the host if that is None.
         """
         arguments = [self._argument(call, index, device) for index in self._traced]
-        leaves, held = [], ()
+        arguments = [self._constants, *arguments]
+        leaves: list[Any] = []
+        held: list[Callable[[], object]] | None = [] if self.has_checks else None
         if self.effects.prints:
             with self._lock:
-                held = self.effects.held = [] if self.has_checks else None  # type: ignore[assignment]
+                self.effects.held = held
                 leaves = self.jitted(*arguments, self.effects.seeds(eager))
                 jax.effects_barrier()
         elif not self._is_empty:

@@ -27,7 +27,7 @@ _STEPS_FOR_LISTS = 1 << 18  # and if one does.
 # A value is an ndarray, a `Length`, a tracer for its shape, or one of these:
 _UNKNOWN = None
 _UNDECIDED = object()  # A condition that is unknown now, but that what is known may make false.
-_OF_SHAPE = {"Shape": tuple, "Size": np.prod, "Rank": len}
+_OF_SHAPE: dict[str, Any] = {"Shape": tuple, "Size": np.prod, "Rank": len}
 
 
 class Length(NamedTuple):
@@ -44,7 +44,7 @@ class Length(NamedTuple):
 class Trips(NamedTuple):
     """The number of steps if it is known, and what is known of each variable afterwards."""
 
-    count: int | None
+    steps: int | None
     finals: Sequence[Any]
 
 
@@ -118,7 +118,8 @@ class _Follower:
         if kind == "Const":
             return [attrs["value"]]
         if kind in LOOPS:
-            return self.loop(attrs["cond"], attrs["body"], args).finals
+            has_lists = any(isinstance(x, Length) for x in args)
+            return self.loop(attrs["cond"], attrs["body"], args).finals if has_lists else ()
         if kind in IFS or kind in CASES:
             return self._choice(node, *args)
         if args and isinstance(args[0], Length):

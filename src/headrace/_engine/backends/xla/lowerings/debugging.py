@@ -10,7 +10,7 @@ from headrace._engine.backends.xla.effects import current_effects
 from headrace._engine.backends.xla.lowering import Value, lowers_objects
 from headrace._engine.backends.xla.values import Deferred, Foreign, Slot
 from headrace._engine.core.dispatch import run_reference
-from headrace._engine.core.lookup import find_op
+from headrace._engine.core.lookup import raw
 from headrace._engine.core.origin import Origin
 from headrace._engine.core.shape import TensorShape
 from headrace._engine.core.state import override, state
@@ -45,7 +45,7 @@ def _printable(values: list[Value]) -> list[Value]:
 def _lower_text(op_type: str) -> None:
     @lowers_objects(op_type)
     def rule(given: Value, *, origin: Origin, **attrs: Any) -> Deferred:
-        kernel = run_reference(find_op(op_type), attrs, origin)
+        kernel = run_reference(getattr(raw, op_type), attrs, origin)
         parts = _printable(given if isinstance(given, list) else [given])
         return Deferred(lambda *arrays: kernel(*arrays)[0], parts)
 
@@ -53,7 +53,7 @@ def _lower_text(op_type: str) -> None:
 def _lower_print(op_type: str) -> None:
     @lowers_objects(op_type)
     def rule(first: Value, *data: list[Value], origin: Origin, **attrs: Any) -> Value:
-        kernel, store = run_reference(find_op(op_type), attrs, origin), state.store
+        kernel, store = run_reference(getattr(raw, op_type), attrs, origin), state.store
 
         def in_store(*arrays: Any) -> None:
             with override(state, store=store):  # XLA may call from a thread of its own.

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -184,7 +185,8 @@ def _split(tensor: Value, shape: Value, lengths: np.ndarray, *, element_dtype: D
     return ListValue.of_rows(element_dtype, _hint(shape), rows)
 
 
-class _Optional(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class _Optional:
     """Makes an optional on the host."""
 
     types: tuple[DType, ...]
