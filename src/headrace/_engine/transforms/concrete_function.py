@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import re
 from collections.abc import Callable, Sequence
@@ -10,6 +11,7 @@ from typing import Any
 from headrace._engine.core import hooks, nest
 from headrace._engine.core.composite import CompositeTensor, TypeSpec
 from headrace._engine.core.convert import convert_to_tensor, convert_to_tensor_or_composite
+from headrace._engine.core.devices import placement
 from headrace._engine.core.dispatch import value_of
 from headrace._engine.core.function import FuncGraph, Function
 from headrace._engine.core.graph import Operation
@@ -174,13 +176,25 @@ class ConcreteFunction(Trackable):
     def _captures(self) -> list[Tensor]:
         return self.captured_inputs
 
+    @functools.cached_property
+    def _needs_placing(self) -> bool:
+        return hooks.needs_placing(self.function)
+
+    @property
+    def _wants_xla(self) -> bool:
+        return self.function.attrs.get("_XlaMustCompile") or self.graph.wants_xla
+
     def call_flat(self, tensors: Sequence[Tensor]) -> Any:
         """Call with the argument tensors in flat order, which the caller has checked."""
         inputs = [*tensors, *self._captures()]
         if state.graph is None and not state.recorders:
+            if placement.is_active or self._needs_placing:
+                return self._nested(hooks.place_call(self.function, inputs))
             results = self.function.run([*map(value_of, inputs)])
             return self._nested(list(map(EagerTensor, results, self._output_dtypes)))
         # Inlining lets graphs and tapes see every op, so calls need no gradient rule.
+        if state.graph is not None and self._wants_xla:
+            state.graph.ask_for_xla()
         for variable in self.variables:
             variable._accessed()
         for recorder in state.recorders:

@@ -11,7 +11,7 @@ import weakref
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from headrace._engine.core import nest
+from headrace._engine.core import hooks, nest, scopes
 from headrace._engine.core.composite import TypeSpec
 from headrace._engine.core.origin import without_our_frames
 from headrace._engine.core.state import outermost_graph, override, settings, state
@@ -270,6 +270,25 @@ class PolymorphicFunction(Trackable):
         if self.input_signature is not None and not args and not kwargs:
             args = self.input_signature
         return self._lookup(self._typed(self._bind(args, kwargs)))[1]
+
+    def experimental_get_compiler_ir(self, *args: Any, **kwargs: Any) -> Callable[..., str]:
+        """A function from a stage, such as "hlo", to XLA's program for these arguments."""
+        if not self._jit_compile:
+            raise ValueError(
+                "Compiler IR can only be returned for functions with jit_compile=True."
+            )
+        concrete = self.get_concrete_function(*args, **kwargs)
+        inputs = [*tensors_of(self._bind(args, kwargs)), *concrete.captured_inputs]
+        if len(inputs) != len(concrete.inputs):
+            raise ValueError("Compiler IR needs tensors as arguments, not TensorSpecs.")
+
+        def text(stage: str = "hlo", device_name: str | None = None) -> str:
+            if stage not in ("hlo", "stablehlo", "optimized_hlo"):
+                raise ValueError(f"stage must be hlo, stablehlo or optimized_hlo, got {stage!r}.")
+            with scopes.device(device_name or ""):
+                return hooks.compiler_text(concrete.function, inputs, stage)
+
+        return text
 
     def experimental_get_tracing_count(self) -> int:
         """How often the Python function has been traced."""
