@@ -76,7 +76,7 @@ def _ends_together(dataset: Any, workers: Workers) -> bool:
     """Whether each worker's dataset is known to have the same length, so that no step need ask."""
     if not tf.executing_eagerly():
         return False
-    lengths = set(workers.concat(dataset.cardinality()[None], 0).numpy().tolist())
+    lengths = set(np.asarray(workers.concat(dataset.cardinality()[None], 0)).tolist())
     return len(lengths) == 1 and tf.data.UNKNOWN_CARDINALITY not in lengths
 
 

@@ -127,7 +127,7 @@ def connect(addresses: Sequence[tuple[str, int]], index: int, channels: int) -> 
             meeting, index, init_timeout=_NEVER, shutdown_on_destruction=False, **patient
         )
     coordinator.connect()
-    client = xla_client.make_cpu_client(
+    client: Any = xla_client.make_cpu_client(
         asynchronous=False,
         distributed_client=coordinator,
         node_id=index,

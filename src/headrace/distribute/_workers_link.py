@@ -101,7 +101,7 @@ class Link:
 
     def _close(self) -> None:
         # A thread that comes back from JAX while Python shuts down would abort the process.
-        # The heart stops last, or the worker that we wait for could be waiting for a beat.
+        # The heart stops last: the worker that we wait for could be waiting for a beat.
         if os.getpid() == self._pid:
             concurrent.futures.wait([self._submit(lambda: None)], _GRACE_SECONDS)
         self._closing.set()

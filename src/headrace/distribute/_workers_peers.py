@@ -57,7 +57,8 @@ class Cluster(Workers):
                     pack, size = [], 0
 
     def _sum_of_pack(self, tensors: list[Tensor]) -> list[Tensor]:
-        attrs = {"merge_op": "Add", "final_op": "Id", "timeout_seconds": self.timeout_seconds}
+        attrs: dict[str, Any] = {"merge_op": "Add", "final_op": "Id"}
+        attrs["timeout_seconds"] = self.timeout_seconds
         if len(tensors) == 1:
             return [ops.reduce(tensors[0], *self._group, [], **attrs)]
         whole = raw.ConcatV2([raw.Reshape(tensor, [-1]) for tensor in tensors], 0)
