@@ -38,7 +38,7 @@ from . import tpu as tpu
 from . import train as train
 from . import types as types
 from . import version as version
-from ._api.devices import device as device
+from ._engine.core.scopes import device as device
 from ._engine.core.devices import DeviceSpec as DeviceSpec
 from ._api.core import *
 from ._api.arrays import *

@@ -37,6 +37,7 @@ def test_eager_ops_run_in_their_scope_or_follow_their_inputs(gpu):
         wide = tf.cast(x, tf.int64) + 2**50
         with tf.device("CPU:0"):
             assert (x + v).device == HOST_NAME
+        assert tf.zeros([2]).device == gpu
         assert tf.constant("text").device == HOST_NAME
     with tf.GradientTape() as tape:
         y = tf.reduce_sum(x * v)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace._engine.core import hooks, nest as _nest
+from headrace._engine.core import nest as _nest
 from headrace._engine.core.composite import TypeSpec
 from headrace._engine.core.convert import (
     constant_of,
@@ -16,7 +16,6 @@ from headrace._engine.core.convert import (
     to_array,
     type_spec_from_value,
 )
-from headrace._engine.core.devices import placement
 from headrace._engine.core.dtypes import (
     DType,
     as_dtype,
@@ -57,6 +56,7 @@ from headrace._engine.core.scopes import (
     get_current_name_scope,
     init_scope,
     name_scope,
+    on_current_device,
 )
 from headrace._engine.core.shape import TensorShape
 from headrace._engine.core.state import executing_eagerly, inside_function, state
@@ -109,9 +109,7 @@ def constant(value: Any, dtype: Any = None, shape: Any = None, name: str = "Cons
             except MemoryError as error:
                 raise as_op_error(error) from None
         array = array.reshape(sizes.as_list())
-    tensor = constant_of(array, dtype, name)
-    is_placed = placement.is_active and state.graph is None
-    return hooks.move_tensor(tensor, state.device) if is_placed else tensor
+    return on_current_device(constant_of(array, dtype, name))
 
 
 def is_tensor(x: Any) -> bool:

@@ -14,7 +14,7 @@ from headrace._engine.core.convert import constant_of, convert_to_tensor
 from headrace._engine.core.dtypes import as_dtype
 from headrace._engine.core.indexed_slices import IndexedSlices
 from headrace._engine.core.lookup import raw
-from headrace._engine.core.scopes import op_scope
+from headrace._engine.core.scopes import on_current_device, op_scope
 from headrace._engine.core.shape import TensorShape
 from headrace._engine.core.tensor import Tensor
 from headrace._engine.ops._array_rules import blank, cast_to, joined
@@ -102,7 +102,7 @@ def _filled(shape: Any, one: bool, dtype: Any, name: str | None) -> Tensor:
         raise TypeError("There is no one of dtype string.")
     is_plain = isinstance(shape, (list, tuple)) and all(type(n) is int and n >= 0 for n in shape)
     if is_plain and math.prod(shape) < _LARGEST_CONSTANT:
-        return constant_of(np.full(shape, value, value.dtype), dtype, name)
+        return on_current_device(constant_of(np.full(shape, value, value.dtype), dtype, name))
     with op_scope(name, "Fill") as scope:
         listed = shape if isinstance(shape, (list, tuple, TensorShape)) else [shape]
         is_long = any(isinstance(n, (int, np.integer)) and n >= 2**31 for n in listed)

@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from headrace._engine.core import hooks
 from headrace._engine.core.devices import HOST_NAME, DeviceSpec, is_accelerator, placement
 from headrace._engine.core.graph import device_scope
 from headrace._engine.core.state import (
@@ -119,6 +120,13 @@ def device(device_name: Any) -> contextlib.AbstractContextManager[None]:
         return (DeviceSpec.from_string(chosen) if isinstance(chosen, str) else chosen).to_string()
 
     return state.graph.device(merged)
+
+
+def on_current_device(constant: Any) -> Any:
+    """A new constant, moved to the accelerator that eager ops are asked to run on, if any."""
+    if placement.is_active and state.graph is None:
+        return hooks.move_tensor(constant, state.device)
+    return constant
 
 
 @contextlib.contextmanager

@@ -1,3 +1,0 @@
-"""`tf.device`."""
-
-from headrace._engine.core.scopes import device as device
