@@ -1,3 +1,4 @@
+import contextlib
 import threading
 
 import numpy as np
@@ -300,3 +301,34 @@ def test_a_strategy_can_be_set_for_good(mirrored):
     finally:
         tf.distribute.experimental_set_strategy(None)
     assert not tf.distribute.has_strategy()
+
+
+@pytest.mark.parametrize("in_session", [False, True])
+@pytest.mark.parametrize(
+    "make", [tf.distribute.MirroredStrategy, tf.distribute.experimental.CentralStorageStrategy]
+)
+def test_a_tf1_optimizer_applies_the_sum_of_the_gradients(make, in_session):
+    v1 = tf.compat.v1
+
+    def weights(strategy):
+        with strategy.scope():
+            w, count = v1.Variable(tf.eye(2), name="w"), v1.Variable(0, trainable=False)
+            optimizer = v1.train.AdamOptimizer(0.1)
+
+        def step(x, y):
+            return optimizer.minimize(lambda: tf.reduce_sum((x @ w - y) ** 2), count, [w])
+
+        updates = [strategy.run(step, shares(strategy, X, Y)) for _ in range(3)]
+        results = [count, *strategy.experimental_local_results(w)]
+        if not in_session:
+            return [x.numpy() for x in results]
+        with v1.Session() as session:
+            session.run(v1.global_variables_initializer())
+            for update in updates:
+                session.run(update)
+            return session.run(results)
+
+    with tf.Graph().as_default() if in_session else contextlib.nullcontext():
+        (_, expected), (count, *copies) = map(weights, [tf.distribute.get_strategy(), make(DEVICES)])
+    assert count == 3
+    np.testing.assert_allclose(copies, [expected] * len(copies), 1e-5)

@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 
 import headrace as tf
+from headrace._engine.backends.xla import programs
 
+programs.compiler_options["xla_backend_optimization_level"] = 0  # It compiles much sooner.
 v1 = tf.compat.v1
 replica = tf.distribute.get_replica_context
 X, Y = np.random.default_rng(0).standard_normal((2, 21, 3), np.float32)

@@ -165,7 +165,7 @@ class StrategyExtended:
             var = var.value  # Another library's wrapper of a distributed variable.
         if current.replica is not None and self._strategy.num_replicas_in_sync > 1:
             return current.replica.merge_call(
-                lambda _, *given: self.update(var, fn, *given, group=group), (args, kwargs or {})
+                lambda _, a, k: self.update(var, fn, a, k, group), (args, kwargs or {})
             )
         copies = var._copies() if hasattr(var, "_copies") else [var]
         results = []

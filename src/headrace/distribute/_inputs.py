@@ -84,8 +84,9 @@ def _no_rows(spec: Any) -> Any:
     if isinstance(spec, tf.SparseTensorSpec):
         return tf.sparse.from_dense(zeros)
     if isinstance(spec, tf.RaggedTensorSpec):
-        options = {"ragged_rank": spec.ragged_rank, "row_splits_dtype": spec.row_splits_dtype}
-        return tf.RaggedTensor.from_tensor(zeros, **options)
+        return tf.RaggedTensor.from_tensor(
+            zeros, ragged_rank=spec.ragged_rank, row_splits_dtype=spec.row_splits_dtype
+        )
     return zeros
 
 

@@ -68,7 +68,7 @@ class Program(Workers):
             return None
         return [copy.handle for copy in variable.values]
 
-    def run(self, function: Callable[..., Any], arguments: Any) -> tuple[list[Any], Operation]:
+    def run(self, function: Callable[..., Any], arguments: Any) -> tuple[list[Any], Any]:
         """Trace `function(*args, **kwargs)`, and add its run. Return its results, and the node."""
         args, kwargs = nest.map_structure(
             lambda x: self._argument(x.values) if isinstance(x, (PerReplica, Mirrored)) else x,

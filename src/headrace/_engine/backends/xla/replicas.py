@@ -76,7 +76,7 @@ class _Call:
         for index, tensor in enumerate(function.inputs):
             if tensor.dtype is not dtypes.resource and tensor.dtype is not dtypes.variant:
                 continue
-            cells = [row[index].item() if row[index].ndim == 0 else None for row in self.rows]
+            cells: list[Any] = [row[index].item() if row[index].ndim == 0 else None for row in self.rows]
             if not isinstance(cells[0], VariableCell):
                 self.foreign.append(index)
             elif first.setdefault(cells[0], index) == index:
@@ -149,7 +149,8 @@ class _Program:
         )
 
     def _inputs(self, call: _Call, kind: int, tracers: dict[Any, Value]) -> list[Value]:
-        model, inputs = self._models[kind], []
+        model = self._models[kind]
+        inputs: list[Value] = []
         for index in range(len(call.rows[model])):
             value = call.array(model, index)
             if (kind, index) in tracers:

@@ -104,12 +104,33 @@ class Optimizer(Trackable):
                 f"No gradients provided for any variable: {[v.name for _, v in given]}. Check that "
                 "the loss depends on them through differentiable ops."
             )
+        replica = tf.distribute.get_replica_context() if state.trace_context else None
+        if replica is None or replica.num_replicas_in_sync == 1:
+            return self._apply_pairs(pairs, global_step, name)
+
+        def for_all_replicas(strategy: Any, pairs: list[tuple[Any, Any]]) -> Any:
+            sums = strategy.extended.batch_reduce_to("SUM", pairs)
+            summed = [(total, pair[1]) for total, pair in zip(sums, pairs, strict=True)]
+            return self._apply_pairs(summed, global_step, name)
+
+        return replica.merge_call(for_all_replicas, (pairs,))
+
+    def _update_copies(self, gradient: Any, variable: Any) -> list[Any]:
+        """A distributed variable, and each of its slots, stands for one copy after another."""
+        strategy = getattr(variable, "_distribute_strategy", None)
+        if strategy is None:
+            return [self._update(gradient, variable)]
+        return strategy.extended.update(
+            variable, lambda _, own: self._update(own, variable), (gradient,), group=False
+        )
+
+    def _apply_pairs(self, pairs: list[tuple[Any, Any]], global_step: Any, name: str | None) -> Any:
         with _graph_of(pairs[0][1]):
             with tf.init_scope():
                 self._create_slots([variable for _, variable in pairs])
             with tf.name_scope(name or self._name) as scope:
                 self._prepare()
-                updates = [self._update(gradient, variable) for gradient, variable in pairs]
+                updates = [update for pair in pairs for update in self._update_copies(*pair)]
                 done = self._finish(updates, scope if global_step is None else "update")
                 if global_step is not None:
                     with tf.control_dependencies([done]):

@@ -16,7 +16,7 @@ from headrace._engine.backends.xla.values import Foreign, Slot, is_traced
 from headrace._engine.compiler.pipeline import specialize
 from headrace._engine.core.dispatch import run_reference
 from headrace._engine.core.function import Function
-from headrace._engine.core.lookup import find_op
+from headrace._engine.core.lookup import raw
 from headrace._engine.core.origin import Origin
 from headrace._engine.core.resources import VariableCell, box
 from headrace._engine.core.state import override, state
@@ -36,7 +36,7 @@ class HostHandle(Foreign):
 def _write_summary(writer: Value, *rest: Value, origin: Origin, **attrs: Any) -> None:
     if not isinstance(writer, HostHandle):
         raise NeedsValues("only the host writes summaries.", [])
-    kernel = run_reference(find_op("WriteSummary"), attrs, origin)
+    kernel = run_reference(raw.WriteSummary, attrs, origin)
     current_effects().call_host(kernel, [writer, *rest])
 
 
@@ -75,7 +75,7 @@ def _on_host(inputs: list[Value], *, f: Function) -> list[Value]:
     variables = {i: x.name for i, x in enumerate(inputs) if isinstance(x, Slot)}
 
     def callback(*data: Any) -> list[np.ndarray]:
-        arrays = list(fixed)
+        arrays: list[Any] = list(fixed)
         for (index, (shape, dtype)), own in zip(traced.items(), data, strict=True):
             arrays[index] = np.array(own).ravel().view(dtype).reshape(shape)
         cells = {index: VariableCell(name) for index, name in variables.items()}
