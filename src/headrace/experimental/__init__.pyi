@@ -3,3 +3,7 @@ from headrace.data._optional import Optional as Optional
 from . import dtensor as dtensor
 from . import numpy as numpy
 from ._row_partition import RowPartition as RowPartition
+from . import extension_type as extension_type
+from .extension_type import BatchableExtensionType as BatchableExtensionType
+from .extension_type import ExtensionType as ExtensionType
+from .extension_type import ExtensionTypeSpec as ExtensionTypeSpec

@@ -19,11 +19,11 @@ CALLS = {
     atleast_3d""": [(X,), (I,)],
     "arccos arcsin arctanh log log10 log1p log2 reciprocal sqrt fabs": [(P,)],
     "arccosh bitwise_not": [(J,)],
-    """add subtract multiply divide true_divide floor_divide mod remainder divmod power float_power
+    """add subtract multiply divide true_divide floor_divide mod remainder divmod power
     equal not_equal greater greater_equal less less_equal maximum minimum heaviside hypot
     logaddexp logaddexp2 logical_and logical_or logical_xor array_equal append
     inner outer kron""": [(P, Y), (J, 2), (P, J)],
-    "arctan2 isclose allclose": [(P, Y), (P, P)],
+    "arctan2 float_power isclose allclose": [(P, Y), (P, P)],
     "bitwise_and bitwise_or bitwise_xor gcd lcm": [(I, J)],
     "add multiply maximum minimum less": [(B, B[0])],
     """all any amax amin max min argmax argmin average count_nonzero cumsum cumprod mean prod ptp

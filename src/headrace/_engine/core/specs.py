@@ -11,6 +11,7 @@ from headrace._engine.core import dtypes, nest
 from headrace._engine.core.composite import CompositeTensor, TypeSpec
 from headrace._engine.core.convert import convert_to_tensor
 from headrace._engine.core.shape import TensorShape, as_shape
+from headrace._engine.core.sparse_tensor import SparseTensorSpec
 from headrace._engine.core.tensor import TensorSpec
 from headrace._engine.core.variable import Variable
 
@@ -133,6 +134,7 @@ def lookup(name: str) -> Any:
 
 
 register("tf.TensorSpec")(TensorSpec)
+register("tf.SparseTensorSpec")(SparseTensorSpec)
 register("tf.BoundedTensorSpec")(BoundedTensorSpec)
 
 

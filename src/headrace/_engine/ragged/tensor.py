@@ -16,6 +16,7 @@ from headrace._engine.core.lookup import raw
 from headrace._engine.core.scopes import op_scope
 from headrace._engine.core.shape import TensorShape, as_shape
 from headrace._engine.core.sparse_tensor import SparseTensor, as_sparse
+from headrace._engine.core.specs import register
 from headrace._engine.core.state import executing_eagerly_outside_functions, settings
 from headrace._engine.core.static import static_value
 from headrace._engine.core.tensor import EagerTensor, Tensor, TensorSpec
@@ -486,6 +487,7 @@ def positive_axis(axis: Any, rank: int | None) -> int:
     return int(axis if axis >= 0 else axis + rank)
 
 
+@register("tf.RaggedTensorSpec")
 class RaggedTensorSpec(TypeSpec):
     """The static type of a RaggedTensor. With `ragged_rank=0`, that of a dense row of one."""
 

@@ -123,7 +123,7 @@ def concatenate(arys: Any, axis: Any = 0) -> Tensor:
 
 def append(arr: Any, values: Any, axis: Any = None) -> Tensor:
     """Join two arrays."""
-    return concatenate([arr, values], axis)
+    return concatenate([asarray(arr), asarray(values)], axis)
 
 
 def stack(arrays: Any, axis: int = 0) -> Tensor:

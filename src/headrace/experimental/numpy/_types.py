@@ -122,13 +122,18 @@ def asarray(a: Any, dtype: Any = None) -> Tensor:
     return tf.constant(np.asarray(a).astype(dtype.as_numpy_dtype))
 
 
-asanyarray = ascontiguousarray = asarray
+asanyarray = asarray
 
 
 def array(val: Any, dtype: Any = None, copy: bool = True, ndmin: int = 0) -> Tensor:
     """Like `asarray`, with at least `ndmin` axes. Tensors never change, so none is copied."""
     result = asarray(val, dtype)
     return result[(None,) * (ndmin - rank(result))] if ndmin and ndmin > rank(result) else result
+
+
+def ascontiguousarray(a: Any, dtype: Any = None) -> Tensor:
+    """Like `asarray`, with at least one axis."""
+    return array(a, dtype, ndmin=1)
 
 
 def copy(a: Any) -> Tensor:
