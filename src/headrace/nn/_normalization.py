@@ -13,6 +13,7 @@ from headrace._engine.core.lookup import raw
 from headrace._engine.core.scopes import op_scope
 from headrace._engine.core.static import static_value
 from headrace._engine.core.tensor import Tensor
+from headrace._engine.ragged.overloads import accepts_ragged
 
 __all__ = [
     "batch_norm_with_global_normalization", "batch_normalization", "local_response_normalization",
@@ -43,6 +44,7 @@ def _without(kept: Tensor, axes: Tensor) -> Tensor:
     return raw.Squeeze(kept, squeeze_dims=known.ravel().tolist())
 
 
+@accepts_ragged("reductions.moments")
 def moments(
     x: Any, axes: Any, shift: Any = None, keepdims: bool = False, name: str | None = None
 ) -> tuple[Tensor, Tensor]:

@@ -146,7 +146,7 @@ class Operators(TensorValued):
 
     __add__, __radd__ = _binary(add, "add")
     __sub__, __rsub__ = _binary(_op("Sub"), "sub")
-    __mul__, __rmul__ = _binary(_op("Mul"), "mul")
+    __mul__, __rmul__ = _binary(_op("Mul", "LogicalAnd"), "mul")
     __truediv__, __rtruediv__ = _binary(true_divide, "truediv")
     __floordiv__, __rfloordiv__ = _binary(_op("FloorDiv"), "floordiv")
     __mod__, __rmod__ = _binary(_op("FloorMod"), "mod")

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from headrace._engine.core import dtypes
 from headrace._engine.core.attrs import INDEX_TYPE, REQUIRED, Attr, as_attr
 from headrace._engine.core.convert import convert_to_tensor, find_dtype
@@ -150,6 +152,9 @@ class Signature:
         wanted = arg.dtype or attrs.get(key)
         if not isinstance(value, Tensor):
             name = name and name + "/"  # The final slash makes a name absolute.
+            if type(value) is np.ndarray and value.dtype.kind == "f":
+                # TensorFlow takes sizes and axes as floats too, as in `np.ones(rank)`.
+                value = value.astype(np.int32) if self.attrs.get(key) is INDEX_TYPE else value
             if wanted is not None and not hasattr(value, "__tf_tensor__"):
                 value = convert_to_tensor(value, wanted, name=name)
             else:

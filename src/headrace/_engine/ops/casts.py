@@ -43,6 +43,8 @@ def _cast_kernel(x: np.ndarray, *, SrcT: DType, DstT: DType, Truncate: bool) -> 
 @cast.raw_gradient(slices=True)
 def _cast_gradient(call: OpCall, upstream: Any) -> Gradients:
     dtype = call.inputs[0].dtype
+    if {dtype, call.outputs[0].dtype} & {dtypes.float8_e4m3fn, dtypes.float8_e5m2}:
+        return (None,)  # As in TensorFlow: so few bits would leave little of a gradient.
     if isinstance(upstream, IndexedSlices):
         values = cast(upstream.values, DstT=dtype)
         return (IndexedSlices(values, upstream.indices, upstream.dense_shape),)

@@ -138,6 +138,11 @@ def reduce_std(dense: Dense, *arguments: Any) -> Any:
     return _flat_mapped(raw.Sqrt, reduce_variance(dense, *arguments))
 
 
+def moments(dense: Dense, x: Any, axes: Any, shift: Any, keepdims: Any, name: Any) -> Any:
+    """`tf.nn.moments`."""
+    return tuple(rule(dense, x, axes, keepdims, name) for rule in (reduce_mean, reduce_variance))
+
+
 def softmax(dense: Dense, x: Any, axis: Any, name: Any) -> Any:
     """`tf.nn.softmax`."""
     x = as_ragged_or_tensor(x)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from headrace._engine.core import nest
+from headrace._engine.core.composite import CompositeTensor
 from headrace._engine.core.convert import (
     convert_to_tensor,
     convert_to_tensor_or_composite,
@@ -19,6 +20,7 @@ from headrace._engine.core.lookup import raw
 from headrace._engine.core.op_call import CUSTOM_GRADIENT, OpCall
 from headrace._engine.core.state import override, state
 from headrace._engine.core.tensor import Tensor
+from headrace._engine.core.variable import Variable
 from headrace._engine.ops._rules import zeros_like
 from headrace._engine.transforms.backprop import is_differentiable, source_tensor
 from headrace._engine.transforms.tape import GradientTape
@@ -112,7 +114,11 @@ def custom_gradient(f: Callable[..., Any] | None = None) -> Any:
 
 def _as_graph_argument(value: Any) -> Any:
     numeric = isinstance(value, (int, float, np.number, np.ndarray)) and not isinstance(value, bool)
-    return convert_to_tensor(value) if numeric else value
+    # A wrapper of a variable, such as Keras's, is read here: it is an argument, not a closure.
+    wraps_tensor = hasattr(value, "__tf_tensor__") and not isinstance(
+        value, (Variable, CompositeTensor)
+    )
+    return convert_to_tensor(value) if numeric or wraps_tensor else value
 
 
 def recompute_grad(f: Callable[..., Any]) -> Callable[..., Any]:
