@@ -1,4 +1,4 @@
-"""Tensors of more than 2**31 elements. Set HEADRACE_TEST_LARGE=1 to run these: each needs 9 GB.
+"""Tensors of more than 2**31 elements. Set HEADRACE_TEST_LARGE=1 to run these: they need 10 GB.
 
 The inputs are zeros with a few marks. Their untouched pages take no memory.
 """

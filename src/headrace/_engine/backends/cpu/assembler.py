@@ -144,7 +144,8 @@ class _Assembler:
         """Native instructions, the source of each, and where each assignment has happened."""
         code: list[Any] = []
         open_marks: list[int] = []
-        sources, assigned = [], {}
+        sources: list[Instruction] = []
+        assigned = {}
         for instruction in self.instructions:
             kernel, params = instruction.kernel, instruction.params
             operands: list[int] = []

@@ -122,7 +122,10 @@ class _Plans:
             for i, (shape, dtype) in enumerate(zip(shapes, self._types, strict=True))
         ]
         lowered = self._rule(b, inputs)
-        return describe_plan(b.instructions, *lowered, name=self._name) if lowered else None
+        if not lowered:
+            return None
+        results, assignments = lowered
+        return describe_plan(b.instructions, results, assignments, name=self._name)
 
     def _plan(self, arrays: Sequence[np.ndarray]) -> _native.Plan | None:
         try:
