@@ -10,7 +10,7 @@ from headrace._engine.backends.cpu.lowering import implied_attrs
 from headrace._engine.backends.cpu.sparse_steps import sparse_step
 from headrace._engine.core.lookup import find_op
 from headrace._engine.core.resources import VariableCell, box
-from headrace._engine.ops.optimizers import SPARSE_STEPS
+from headrace._engine.ops.optimizers import FORMS
 from tests.native.harness import check_native, native_settings, run_native
 from tests.native.planning import address_of, is_one_plan, normal
 
@@ -107,10 +107,10 @@ def test_integer_division_never_traps():
     assert variable.numpy().tolist() == [-(2**31), 3, -3]
 
 
-@pytest.mark.parametrize("op_type", sorted(SPARSE_STEPS))
+@pytest.mark.parametrize("op_type", sorted(name for name in FORMS if "Sparse" in name))
 def test_optimizer_steps(op_type):
-    step, count, at = SPARSE_STEPS[op_type]
-    names = [arg.name for arg in find_op(op_type).signature.inputs]
+    step, names, count = FORMS[op_type]
+    at = names.index("indices")
     states = [abs(normal(9, 11, seed=i)) + 20 * (i == 2) for i in range(count)]
     operands = [np.float32(-0.5 if n == "lr_power" else 0.1 * i) for i, n in enumerate(names)]
     operands[at - 1] = normal(3, 11)
