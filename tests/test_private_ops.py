@@ -1,10 +1,11 @@
-"""Gradients that TensorFlow lacks, so the op table cannot record them."""
+"""What libraries reach through private modules, where the op table has nothing to record."""
 
 import numpy as np
 import pytest
 
 import headrace as tf
-from headrace._alias import private_ops
+from headrace._alias import context, private_ops
+from headrace._engine.core.devices import placement
 from tests.op_table.case import normal
 from tests.op_table.cases.private_ops import multiply, sparse
 
@@ -33,3 +34,17 @@ def test_sparse_product_has_the_gradients_of_the_dense_one(transpose_a, adjoint_
         dense = tf.matmul(tf.sparse.to_dense(a), tf.sparse.to_dense(b), **flips) ** 2
     for got, wanted in zip(*[tape.gradient(y, sources) for y in (ours, dense)], strict=True):
         np.testing.assert_allclose(got, wanted, rtol=1e-5, atol=1e-5)
+
+
+def test_tests_can_undo_device_settings(monkeypatch):
+    for name in ("configuration", "is_fixed", "hidden", "splits", "is_deterministic"):
+        monkeypatch.setattr(placement, name, getattr(placement, name))
+    for count in (2, 3):
+        context._reset_context()
+        (cpu,) = tf.config.list_physical_devices("CPU")
+        parts = [tf.config.LogicalDeviceConfiguration()] * count
+        tf.config.set_logical_device_configuration(cpu, parts)
+        assert len(tf.config.list_logical_devices("CPU")) == count
+    tf.config.experimental.enable_op_determinism()
+    tf.config.experimental.disable_op_determinism()
+    assert not tf.config.experimental.is_op_determinism_enabled()

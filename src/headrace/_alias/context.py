@@ -47,3 +47,9 @@ class _Context:
 def context() -> _Context:
     """A view of this thread's state."""
     return _Context()
+
+
+def _reset_context() -> None:
+    """Forget the logical devices, so that a test can configure others. Variables survive."""
+    placement.configuration, placement.is_fixed = None, False
+    placement.hidden, placement.splits = set(), {}

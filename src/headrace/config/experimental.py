@@ -43,3 +43,8 @@ def enable_op_determinism() -> None:
 def is_op_determinism_enabled() -> bool:
     """Whether `enable_op_determinism` was called."""
     return placement.is_deterministic
+
+
+def disable_op_determinism() -> None:
+    """Undo `enable_op_determinism`. TensorFlow has this only in a private module."""
+    placement.is_deterministic = False
