@@ -78,6 +78,7 @@ def test_training_on_four_cores_gives_the_weights_of_one_device(tpu, kind):
     strategy = tpu if kind == "tpu" else tf.distribute.MirroredStrategy(tpu.extended.worker_devices)
     *expected, losses, _ = train(tf.distribute.get_strategy())
     w, b, seen, own_losses, recompiled = train(strategy)
+    assert int(tf.function(lambda: seen + 0)()) == 42
     assert cores_of(w) == cores_of(b) == cores_of(seen) == [[0], [1], [2], [3]]
     assert recompiled == 0 or kind == "mirrored"
     np.testing.assert_allclose(own_losses, losses, 1e-5)

@@ -22,7 +22,6 @@ from headrace.distribute._values import (
     copied_to,
     devices_of,
     divided,
-    on_device,
     regroup,
     select,
     sum_of,
@@ -161,18 +160,18 @@ class StrategyExtended:
         group: bool = True,
     ) -> Any:
         """Call `fn(copy, ...)` for each copy of a variable, with the matching copies of others."""
-        if not hasattr(var, "_copies") and hasattr(getattr(var, "value", None), "_copies"):
+        if not hasattr(var, "_on_each") and hasattr(getattr(var, "value", None), "_on_each"):
             var = var.value  # Another library's wrapper of a distributed variable.
         if current.replica is not None and self._strategy.num_replicas_in_sync > 1:
             return current.replica.merge_call(
                 lambda _, a, k: self.update(var, fn, a, k, group), (args, kwargs or {})
             )
-        copies = var._copies() if hasattr(var, "_copies") else [var]
-        results = []
-        for index, copy in enumerate(copies):
+
+        def updated(index: int, copy: Any) -> Any:
             own_args, own_kwargs = select(index, (tuple(args), kwargs or {}), DistributedValues)
-            place = on_device(copy.device) if len(copies) > 1 else contextlib.nullcontext()
             # The function may also reach other distributed variables, and must change one copy.
-            with override(current, updated_copy=index), place:
-                results.append(fn(copy, *own_args, **own_kwargs))
+            with override(current, updated_copy=index):
+                return fn(copy, *own_args, **own_kwargs)
+
+        results = var._on_each(updated) if hasattr(var, "_on_each") else [updated(0, var)]
         return regroup(results, Mirrored) if group else tuple(results)

@@ -24,6 +24,12 @@ def _is_saving() -> bool:
     return state.trace_context[:1] == SAVING
 
 
+def _beside(copy: Variable) -> contextlib.AbstractContextManager[Any]:
+    """The scope that keeps a copy where it is: a variable moves to the device that uses it."""
+    is_free = current_program() or _is_saving() or not copy.device
+    return contextlib.nullcontext() if is_free else on_device(copy.device)
+
+
 def _updater(method: str, operands: int = 1) -> Any:
     def update(self: _WrappingVariable, *args: Any, **kwargs: Any) -> Any:
         names = getattr(Variable, method).__code__.co_varnames[1:]
@@ -95,12 +101,16 @@ class _WrappingVariable(Variable):
         """Whether a replica applies an update without meeting the others."""
         return self.aggregation is VariableAggregation.NONE
 
+    def _on_each(self, function: Callable[[int, Variable], Any]) -> list[Any]:
+        """Call `function(index, copy)` on the device of each copy."""
+        results = []
+        for index, copy in enumerate(self._copies()):
+            with _beside(copy):
+                results.append(function(index, copy))
+        return results
+
     def _update_all(self, change: Change, value: Any) -> list[Any]:
-        copies, updates = self._copies(), []
-        for index, copy in enumerate(copies):
-            with on_device(copy.device) if len(copies) > 1 else contextlib.nullcontext():
-                updates.append(change(copy, select(index, value, Mirrored)))
-        return updates
+        return self._on_each(lambda index, copy: change(copy, select(index, value, Mirrored)))
 
     def _apply_update(self, method: str, change: Change, value: Any) -> list[Any]:
         replica = self._replica()
@@ -109,7 +119,8 @@ class _WrappingVariable(Variable):
         if replica is None:
             return self._update_all(change, value)
         if replica.num_replicas_in_sync == 1 or self._updates_alone(method):
-            return [change(self._own_copy(), value)]
+            with _beside(self._own_copy()):
+                return [change(self._own_copy(), value)]
         is_first = self.aggregation is VariableAggregation.ONLY_FIRST_REPLICA
         is_linear = method.startswith("assign") or method in ("scatter_add", "scatter_sub")
         if "_nd_" in method or not (is_linear or is_first):
@@ -185,7 +196,7 @@ class SyncOnReadVariable(DistributedVariable):
         """This replica's value, or outside the replicas the aggregate."""
         if self._is_local():
             return super().value()
-        return self._aggregated(PerReplica([copy.value() for copy in self._copies()]))
+        return self._aggregated(PerReplica(self._on_each(lambda _, copy: copy.value())))
 
     def _apply_update(self, method: str, change: Change, value: Any) -> list[Any]:
         if self._is_local():
@@ -212,6 +223,16 @@ class AggregatingVariable(_WrappingVariable):
 
     def _updates_alone(self, method: str) -> bool:
         return method.startswith("scatter")
+
+    def value(self) -> Tensor:
+        """The value, read on the variable's own device."""
+        with _beside(self._primary):
+            return super().value()
+
+    def sparse_read(self, indices: Any, name: str | None = None) -> Tensor:
+        """Some rows, read on the variable's own device."""
+        with _beside(self._primary):
+            return super().sparse_read(indices, name)
 
     def get(self) -> Variable:
         """The wrapped variable."""

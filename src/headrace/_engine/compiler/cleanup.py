@@ -15,6 +15,7 @@ from headrace._engine.compiler.pruning import live_variables, narrowed, only, wi
 from headrace._engine.compiler.rewrite import Rewriter
 from headrace._engine.compiler.simplify import SIMPLIFY
 from headrace._engine.core import dtypes
+from headrace._engine.core.devices import is_accelerator
 from headrace._engine.core.function import FuncGraph, Function
 from headrace._engine.core.graph import Operation
 from headrace._engine.core.lookup import raw
@@ -124,8 +125,10 @@ class _Cleaner(Rewriter):
         return self._done[key][0]
 
     def visit(self, node: Operation) -> None:
-        self.graph.origin = node.origin
+        graph, outer = self.graph, self.graph.node_device
+        graph.origin, graph.node_device = node.origin, node.device or outer
         self.bind(node.outputs, self._outputs(node, [self.values[id(x)] for x in node.inputs]))
+        graph.node_device = outer
 
     def _outputs(self, node: Operation, inputs: list[SymbolicTensor]) -> Sequence[SymbolicTensor]:
         kind = node.type
@@ -152,6 +155,8 @@ class _Cleaner(Rewriter):
         if not shareable or has_effect(node):
             return self._copy(node, inputs, node.attrs).outputs
         key = work_key(node.definition, inputs, node.attrs)
+        if is_accelerator(self.graph.node_device):
+            key = key, self.graph.node_device  # Each replica does its own work.
         if key not in self._done:
             copy = self._copy(node, inputs, node.attrs)
             values = folded(copy)
@@ -169,7 +174,6 @@ class _Cleaner(Rewriter):
         kept: list[int] | None = None,
     ) -> Operation:
         copy = self.graph.add_node(node.definition, inputs, attrs, node.name, node.origin)
-        copy.device = node.device
         before = node.outputs if kept is None else only(node.outputs, kept)
         for old, new in zip(before, copy.outputs, strict=True):
             if new.contents is None and old.contents is not None:

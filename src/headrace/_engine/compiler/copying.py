@@ -28,6 +28,7 @@ class CompiledGraph(FuncGraph):
         super().__init__(name)
         self.outer_graph = None
         self.origin = Origin(name, None)  # What new nodes stand for.
+        self.node_device = ""  # Where they are asked to run.
         # By the tensor's id: its readers, both those in this graph and those yet to be copied.
         self.uses: collections.Counter[int] = collections.Counter()
 
@@ -39,7 +40,7 @@ class CompiledGraph(FuncGraph):
         while name in self._by_name:
             name = f"{name}_{index}"
         node = self._by_name[name] = Operation(self, op, name, list(inputs), attrs, origin)
-        node.index = index
+        node.index, node.device = index, self.node_device
         self.nodes.append(node)
         for tensor in inputs:
             self.uses[id(tensor)] += 1

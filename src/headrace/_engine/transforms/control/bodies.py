@@ -240,7 +240,8 @@ def _hoist_reads(parts: list[tuple[BodyGraph, list[Any]]]) -> list[Tensor]:
             if handle is not None and "_gradient_op_type" not in node.attrs:
                 dtype = node.attrs["dtype"]
                 if id(handle) not in values:
-                    values[id(handle)] = raw.ReadVariableOp(handle, dtype=dtype)
+                    read = values[id(handle)] = raw.ReadVariableOp(handle, dtype=dtype)
+                    read.op.device = node.device or read.op.device
                 # The node changes in place, because a custom gradient may hold its output.
                 node.definition, node.type, node.attrs = raw.Identity, "Identity", {"T": dtype}
                 node.inputs = [graph.capture(values[id(handle)])]
