@@ -16,3 +16,4 @@ from headrace._alias.keras2 import (
     offer_callback as register_get_session_function,
     offer_callback as register_load_model_function,
 )
+from headrace._alias.keras2 import load_context as load_context

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 import zlib
 from ast import NodeTransformer as NodeTransformer
@@ -13,7 +14,6 @@ import headrace as tf
 from headrace._engine.core import nest
 from headrace._engine.core.graph import Graph, get_default_graph
 from headrace._engine.core.lookup import raw
-from headrace._engine.core.state import state
 from headrace._engine.core.tensor import Tensor
 
 ENABLE_CONTROL_FLOW_V2 = True
@@ -33,15 +33,12 @@ def name_from_scope_name(name: str) -> str:
 
 
 def GraphOrParentsInXlaContext(graph: Any) -> bool:
-    """Whether the graph is part of a function that is traced for XLA."""
-    while graph is not None and not getattr(graph, "must_compile", False):
-        graph = getattr(graph, "outer_graph", None)
-    return graph is not None
+    """False: a function is traced alike for every back end, and placed afterwards."""
+    return False
 
 
-def get_enclosing_xla_context() -> Graph | None:
-    """The graph being built if it is for XLA, or else None."""
-    return state.graph if GraphOrParentsInXlaContext(state.graph) else None
+def get_enclosing_xla_context() -> None:
+    """None, for the same reason."""
 
 
 def with_dependencies(dependencies: Any, output_tensor: Any, name: str | None = None) -> Any:
@@ -77,6 +74,32 @@ def broadcast_weights(weights: Any, values: Any) -> Tensor:
             f"{values.shape}."
         )
     return tf.broadcast_to(weights, tf.shape(values))
+
+
+def _remove_squeezable_dimensions(predictions: Any, labels: Any, weights: Any) -> Any:
+    from headrace.compat.v1.losses import without_trailing_one
+    from headrace.compat.v1.metrics._streaming import aligned
+
+    predictions = tf.convert_to_tensor(predictions)
+    if labels is not None:
+        labels, predictions = aligned(labels, predictions)
+    if weights is not None:
+        weights = without_trailing_one(weights, predictions.shape.rank)
+        if weights.shape.rank and weights.shape.rank + 1 == predictions.shape.rank:
+            weights = weights[..., None]
+    return predictions, labels, weights
+
+
+def remove_squeezable_dimensions(labels: Any, predictions: Any) -> Any:
+    """Labels and predictions with one shape, dropping a last axis of size 1 from either."""
+    return _remove_squeezable_dimensions(predictions, labels, None)[1::-1]
+
+
+def metric_variable(shape: Any, dtype: Any, validate_shape: bool = True, name: Any = None) -> Any:
+    """A local variable of zeros, for the total of a metric."""
+    keys = [tf.compat.v1.GraphKeys.LOCAL_VARIABLES, tf.compat.v1.GraphKeys.METRIC_VARIABLES]
+    zeros = functools.partial(tf.zeros, shape, dtype)
+    return tf.compat.v1.Variable(zeros, False, keys, validate_shape, name=name)
 
 
 def pfor(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
+import os
 import sys
 from types import ModuleType
 
@@ -12,7 +13,8 @@ from headrace._alias import alias_tensorflow
 
 def load_keras() -> ModuleType:
     """The namespace that Keras provides as `tf.keras`."""
-    if importlib.util.find_spec("keras") is None:
+    is_legacy = os.environ.get("TF_USE_LEGACY_KERAS", "").lower() in ("1", "true")
+    if not is_legacy and importlib.util.find_spec("keras") is None:
         raise ModuleNotFoundError(
             "tf.keras needs Keras 3. Install it with: pip install 'headrace[keras]'", name="keras"
         )
@@ -28,6 +30,8 @@ def load_keras() -> ModuleType:
             "headrace.keras cannot be loaded beside TensorFlow itself, which is already imported "
             "and would be Keras's back end."
         )
+    if is_legacy:
+        return importlib.import_module("tf_keras.api._v2.keras")
     version = importlib.import_module("keras").__version__
     if int(version.partition(".")[0]) < 3:
         raise ImportError(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any, NamedTuple
 
 import headrace as tf
@@ -61,6 +62,21 @@ class VersionedTypeRegistration(NamedTuple):
 
 def offer_callback(*args: Any, **kwargs: Any) -> None:
     """Keras offers callbacks for TensorFlow to reach it by. headrace never calls into Keras."""
+
+
+def variable_sync_on_read_context() -> contextlib.AbstractContextManager[None]:
+    """Keras 2 enters this only outside the replicas, where reads aggregate anyway."""
+    return contextlib.nullcontext()
+
+
+def load_context(load_options: Any) -> contextlib.AbstractContextManager[None]:
+    """Keras 2 announces its options, of which no loader here needs telling."""
+    return contextlib.nullcontext()
+
+
+def update_checkpoint_state(*args: Any, save_relative_paths: bool = False, **kwargs: Any) -> None:
+    """Write a folder's list of checkpoints."""
+    tf.compat.v1.train.update_checkpoint_state(*args, relative=save_relative_paths, **kwargs)
 
 
 def get_name_scope() -> str:

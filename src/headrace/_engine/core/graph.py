@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import re
 import threading
+import types
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -147,6 +148,11 @@ class Graph:
         recorders = tuple([r for r in state.recorders if same or hasattr(r, "follows_into_graphs")])
         with override(state, graph=self, recorders=recorders):
             yield self
+
+    def _get_control_flow_context(self) -> Any:
+        """Keras 2 asks this, and bounds its loops if they may go to XLA, as any graph here may."""
+        answers = {"IsXLAContext": lambda: True, "IsWhileContext": lambda: False}
+        return types.SimpleNamespace(outer_context=None, **answers)
 
     def unique_name(self, name: str, mark_as_used: bool = True) -> str:
         """A name under the current scope that no other node or scope has, ignoring case."""

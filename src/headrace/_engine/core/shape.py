@@ -147,6 +147,8 @@ class TensorShape:
         """The sizes as Dimension objects, or None if the rank is unknown."""
         return None if self.sizes is None else [Dimension(size) for size in self.sizes]
 
+    _dims = property(lambda self: self.sizes)  # Keras 2 reads it.
+
     def _known(self, action: str) -> Sizes:
         if self.sizes is None:
             raise ValueError(f"Cannot {action} a shape with unknown rank.")

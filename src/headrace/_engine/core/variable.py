@@ -101,6 +101,7 @@ class Variable(Operators, Trackable, metaclass=VariableMeta):
     # What `tf.Variable(...)` makes when no creator intervenes. `resource_variable.py` sets it.
     _default_creator: Callable[..., Any]
     _distribute_strategy: Any = None
+    _save_slice_info = None  # No variable is a part of another.
     _is_reference = False  # In TensorFlow 1 a variable's name stands for its value.
     handle: Any
     name: str
@@ -243,6 +244,10 @@ class Variable(Operators, Trackable, metaclass=VariableMeta):
     def is_initialized(self, name: str | None = None) -> Tensor:
         """Whether the variable has a value, as a boolean tensor."""
         return raw.VarIsInitializedOp(self.handle, name=name)
+
+    def count_up_to(self, limit: int) -> Tensor:
+        """Add 1 and return the value before, or raise OutOfRangeError at `limit`."""
+        return raw.ResourceCountUpTo(self.handle, limit=limit, T=self.dtype)
 
     def __getitem__(self, key: Any) -> Tensor:
         part = self.value()[key]

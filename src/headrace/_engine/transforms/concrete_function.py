@@ -22,6 +22,7 @@ from headrace._engine.core.state import state
 from headrace._engine.core.tensor import EagerTensor, Tensor, TensorSpec
 from headrace._engine.core.trackable import Trackable
 from headrace._engine.transforms import legacy
+from headrace._engine.transforms.trace_key import is_taken_apart
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
@@ -230,7 +231,8 @@ class ConcreteFunction(Trackable):
 
 def tensors_of(structure: Any) -> list[Tensor]:
     """The tensors among the leaves and components of a structure."""
-    return [leaf for leaf in nest.flatten(structure, True) if isinstance(leaf, Tensor)]
+    leaves = [x for x in nest.flatten(structure) if isinstance(x, Tensor) or is_taken_apart(x)]
+    return [leaf for leaf in nest.flatten(leaves, True) if isinstance(leaf, Tensor)]
 
 
 def argument_names(signature: inspect.Signature | None, count: int) -> list[str]:

@@ -13,6 +13,7 @@ from headrace._engine.core.composite import CompositeTensor, TypeSpec
 from headrace._engine.core.convert import convert_to_tensor
 from headrace._engine.core.state import state
 from headrace._engine.core.tensor import EagerTensor, Tensor, TensorSpec
+from headrace._engine.core.variable import Variable
 
 _BY_VALUE = (type(None), bool, int, str, bytes)
 
@@ -39,7 +40,14 @@ def _spec_of(leaf: Any) -> Any:
         if leaf.contents is not None:
             spec.contents = leaf.contents  # type: ignore[attr-defined]
         return spec
-    return leaf._type_spec if isinstance(leaf, CompositeTensor) else leaf
+    return leaf._type_spec if is_taken_apart(leaf) else leaf
+
+
+def is_taken_apart(value: Any) -> bool:
+    """Whether this is a composite tensor without variables. One that has any counts by identity."""
+    return isinstance(value, CompositeTensor) and not any(
+        isinstance(leaf, Variable) for leaf in nest.flatten(value, expand_composites=True)
+    )
 
 
 def trace_key(value: Any, watch: Callable[[Any], object]) -> Any:
@@ -56,7 +64,7 @@ def trace_key(value: Any, watch: Callable[[Any], object]) -> Any:
     if isinstance(value, (Tensor, TensorSpec)):
         contents = getattr(value, "contents", None)
         return (value.dtype, value.shape.sizes, contents)[: 2 if contents is None else 3]
-    if isinstance(value, (CompositeTensor, TypeSpec)):
+    if isinstance(value, TypeSpec) or is_taken_apart(value):
         return getattr(value, "_type_spec", value)
     if nest.is_nested(value):
         items = [(key, trace_key(item, watch)) for key, item in nest.children(value)]
