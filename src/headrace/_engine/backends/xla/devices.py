@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import importlib.util
-import logging
 import os
 from collections.abc import Iterator
 from types import ModuleType
@@ -57,6 +56,8 @@ def emulated_tpu_count() -> int:
 @contextlib.contextmanager
 def _quietly() -> Iterator[None]:
     """JAX warns of hardware that it has no plugin for. Finding none is no news here."""
+    import logging  # Every Session imports this module, and few get here.
+
     logger = logging.getLogger("jax")
     level = logger.level
     logger.setLevel(logging.ERROR)
