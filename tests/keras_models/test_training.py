@@ -94,3 +94,18 @@ def test_an_optional_from_an_eager_iterator_can_enter_a_graph():
     assert (read(full), read(empty), tf.function(full.get_value)()) == (7, -1, 7)
     with pytest.raises(tf.errors.InvalidArgumentError, match="does not have a value"):
         empty.get_value()
+
+
+def test_a_model_can_be_frozen():
+    layers = tf.keras.layers
+    from tensorflow.python.framework import convert_to_constants
+
+    stack = [layers.Embedding(3, 2), layers.BatchNormalization(), layers.LSTM(2)]
+    model, x = tf.keras.Sequential(stack), tf.constant([[0, 2, 1]])
+    expected, offset = model(x).numpy() + 1, tf.constant(1.0)
+    traced = tf.function(lambda x: model(x) + offset).get_concrete_function(x)
+    frozen, graph_def = convert_to_constants.convert_variables_to_constants_v2_as_graph(traced)
+    model.set_weights([np.zeros_like(each) for each in model.get_weights()])
+    np.testing.assert_allclose(frozen(x)[0], expected, rtol=1e-6)
+    assert [node.name for node in graph_def.node if node.op == "Placeholder"] == ["x"]
+    assert not any("Variable" in node.op or "Resource" in node.op for node in graph_def.node)

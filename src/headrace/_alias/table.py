@@ -53,6 +53,7 @@ PRIVATE_PATHS: dict[str, list[str]] = {
     "python.framework.config": ["config", "config.experimental"],
     "python.framework.constant_op": [f"constant={_V1}:constant"],
     "python.framework.device_spec": [f"DeviceSpecV1={_V1}:DeviceSpec", "DeviceSpecV2=:DeviceSpec"],
+    "python.framework.convert_to_constants": ["_alias.convert_to_constants"],
     "python.framework.dtypes": [f"{_CORE}.dtypes", "dtypes"],
     "python.framework.errors": ["errors"],
     "python.framework.errors_impl": ["errors"],

@@ -47,7 +47,8 @@ class DatasetBase(DatasetV2):
     _options: Any = None
     _sources: tuple[Any, ...] = ()
     _recipe: Any = None  # The op type, inputs and attributes, so that a rewrite can remake it.
-    _batch_size: Any = None  # Of the last `batch` on the way to this dataset.
+    _last_batch_size: Any = None  # Of the last `batch` on the way to this dataset.
+    _batch_size: Any = None
 
     @classmethod
     def _of(cls, variant: Tensor, spec: Any, label: str = "_VariantDataset") -> Any:
@@ -71,7 +72,7 @@ class DatasetBase(DatasetV2):
         result = cls._of(op(*inputs, **typed | attrs), spec, label)
         result._sources, result._recipe = tuple(sources), (op.name, given, typed | attrs)
         for source in sources:
-            result._batch_size = source._batch_size
+            result._last_batch_size = result._batch_size = source._last_batch_size
             if source._options is not None:
                 result._options = result.options().merge(source._options)
         return result
@@ -211,7 +212,7 @@ class DatasetSpec(TypeSpec):
 
 def compute_batch_size(dataset: Any) -> Tensor:
     """The size of the last `batch` on the way to a dataset, or -1 if there is none."""
-    return int64(-1) if dataset._batch_size is None else dataset._batch_size
+    return int64(-1) if dataset._last_batch_size is None else dataset._last_batch_size
 
 
 def check_datasets(datasets: Sequence[Any], what: str) -> None:
