@@ -62,7 +62,9 @@ def trained(strategy, name, optimizer=None, **options):
     x, body = MODELS[name]
     model = built(STRATEGIES[strategy](), x, body, optimizer, **options)
     size = 20 if name == "dense" else 16  # A second shape of batch is a second compilation.
-    history = model.fit(x[:size], LABELS[:size], batch_size=8, epochs=2, shuffle=False, verbose=0).history
+    history = model.fit(
+        x[:size], LABELS[:size], batch_size=8, epochs=2, shuffle=False, verbose=0
+    ).history
     return model, history
 
 
@@ -98,6 +100,16 @@ def test_several_steps_in_one_execution(strategy):
     own = trained(strategy, "dense", adam, steps_per_execution=2)
     assert_same_training(own, trained("one", "dense", adam))
     assert int(own[0].optimizer.iterations.numpy()) == 6
+
+
+def scaling():
+    inner = keras.optimizers.SGD(0.1)
+    return keras.optimizers.LossScaleOptimizer(inner, dynamic_growth_steps=2)
+
+
+@pytest.mark.parametrize("strategy", ["mirrored", "tpu"])
+def test_an_optimizer_goes_back_into_the_replicas_from_a_branch(strategy):
+    assert_same_training(trained(strategy, "dense", scaling), trained("one", "dense", scaling))
 
 
 @pytest.mark.parametrize("strategy", ["mirrored", "tpu"])

@@ -329,6 +329,21 @@ def test_a_tf1_optimizer_applies_the_sum_of_the_gradients(make, in_session):
             return session.run(results)
 
     with tf.Graph().as_default() if in_session else contextlib.nullcontext():
-        (_, expected), (count, *copies) = map(weights, [tf.distribute.get_strategy(), make(DEVICES)])
+        (_, expected), (count, *copies) = map(
+            weights, [tf.distribute.get_strategy(), make(DEVICES)]
+        )
     assert count == 3
     np.testing.assert_allclose(copies, [expected] * len(copies), 1e-5)
+
+
+def test_training_on_real_gpus_gives_the_weights_of_one_device():
+    if not tf.config.list_physical_devices("GPU"):
+        pytest.skip("There is no GPU.")
+
+    def wrap(strategy, step):
+        return tf.function(lambda batch: strategy.run(step, batch))
+
+    _, (expected,) = train(tf.distribute.OneDeviceStrategy("CPU:0"), wrap)
+    _, copies = train(tf.distribute.MirroredStrategy(), wrap)
+    assert [x.device[-5:] for x in copies] == [f"GPU:{i}" for i in range(len(copies))]
+    np.testing.assert_allclose(copies, [expected] * len(copies), 1e-2)

@@ -133,6 +133,13 @@ class StrategyExtended:
         container = getattr(value, "_distributed_container", None)
         return value if container is None else container()
 
+    def call_for_each_replica(
+        self, fn: Callable[..., Any], args: Any = (), kwargs: Any = None
+    ) -> Any:
+        """Like `strategy.run`. From a merge, it goes back into the replicas."""
+        with override(current, is_merging=False):
+            return self._strategy.run(fn, args, kwargs)
+
     def reduce_to(self, reduce_op: Any, value: Any, destinations: Any, options: Any = None) -> Any:
         """The sum or mean over the replicas, on the devices of `destinations`."""
         return self.batch_reduce_to(reduce_op, [(value, destinations)], options)[0]

@@ -65,6 +65,8 @@ class TPUStrategy(MirroredStrategy):
             ):
                 return fn(*args, **kwargs)
 
+        if self.extended._in_program():  # A merge calls back: this is still the one program.
+            return replica(*args, **kwargs)
         with self.scope():
             program = Program("tpu_step", self.extended.worker_devices)
             results, node = program.run(replica, (args, kwargs))
