@@ -69,6 +69,7 @@ def test_without_cores_or_with_remote_ones_the_errors_say_why():
     if tf.config.list_logical_devices("TPU"):
         pytest.skip("This machine has TPU cores.")
     resolver = tf.distribute.cluster_resolver.TPUClusterResolver
+    assert tf.compat.v1.contrib.cluster_resolver.TPUClusterResolver is resolver
     with pytest.raises(ValueError, match="HEADRACE_EMULATED_TPUS"):
         resolver()
     with pytest.raises(ValueError, match="Remote TPUs"):

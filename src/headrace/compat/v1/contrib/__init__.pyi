@@ -1,3 +1,4 @@
+from . import cluster_resolver as cluster_resolver
 from . import framework as framework
 from . import layers as layers
 from . import legacy_seq2seq as legacy_seq2seq
