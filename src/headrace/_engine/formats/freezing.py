@@ -184,8 +184,8 @@ def freeze(graph_def: Any, values: dict[str, np.ndarray]) -> None:
     frozen: dict[Edge, Any] = {}
     for node in graph_def.node:
         if node.name in values:
-            value, is_handle = values[node.name], node.op not in ("Variable", "VariableV2")
-            dtype = dtypes.as_dtype(node.attr["dtype"].type)
+            value, dtype = values[node.name], dtypes.as_dtype(node.attr["dtype"].type)
+            is_handle = node.op == "VarHandleOp" or dtype is dtypes.resource
             dtype = dtypes.as_dtype(value.dtype) if dtype is dtypes.resource else dtype
             _become(node, "Const", dtype=dtype, value=value)
             if is_handle:
