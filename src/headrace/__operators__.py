@@ -9,8 +9,9 @@ from headrace._engine.core.operators import Operators as _Operators
 
 
 def _function(method: str) -> _Any:
-    def function(x: _Any, *y: _Any, name: str | None = None) -> _Any:
-        return getattr(_operator, method)(x, *y)
+    def function(x: _Any, y: _Any = None, name: str | None = None) -> _Any:
+        is_unary = method in ("__neg__", "__abs__", "__invert__")
+        return getattr(_operator, method)(*([x] if is_unary else [x, y]))
 
     function.__name__ = function.__qualname__ = method.strip("_")
     return function

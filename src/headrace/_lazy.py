@@ -23,6 +23,8 @@ class _MissingNameError(AttributeError):
     """Words its message only when asked, since programs probe for names with `hasattr`."""
 
     def __str__(self) -> str:
+        if len(self.args) != 2:  # Keras raises a copy, with a message of its own.
+            return super().__str__()
         namespace, name = self.args
         advice = "If TensorFlow has this name, headrace does not provide it."
         if namespace.startswith("headrace") and not namespace.startswith("headrace.compat"):

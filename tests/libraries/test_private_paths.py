@@ -99,3 +99,10 @@ assert Symbol()[1:] == "__operators__.getitem" and tf.add is tf.math.add
 def test_a_dispatcher_gets_the_calls_with_its_values():
     result = subprocess.run([sys.executable, "-c", DISPATCH], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
+
+
+def test_tensor_lists():
+    ops = private("ops.list_ops")
+    rows = ops.tensor_list_from_tensor(tf.eye(2), [None])
+    np.testing.assert_array_equal(ops.tensor_list_stack(rows, tf.float32), np.eye(2))
+    assert ops.tensor_list_length(ops.empty_tensor_list(None, tf.float32)) == 0

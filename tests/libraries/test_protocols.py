@@ -68,6 +68,9 @@ def test_cudnn_rnn_follows_its_formulas(mode):
 
     np.testing.assert_allclose(last(params), h)
     np.testing.assert_allclose(tf.function(last)(params), h)
+    padded = inputs | {"input": np.concatenate([x, x]), "sequence_lengths": [3, 3]}
+    output, final, *_ = tf.raw_ops.CudnnRNNV3(params=params, **padded)
+    np.testing.assert_allclose([output[2], output[3], final[0]], [h, 0 * h, h])
     if mode == "rnn_tanh":
         np.testing.assert_allclose(*tf.test.compute_gradient(last, [params]), atol=1e-3)
 
@@ -102,3 +105,13 @@ class ShapeErrorTest(tf.test.TestCase):
             tf.ones(2) + tf.ones(3)
         with self.assertRaisesOpError("with 6 values, but the requested shape has 4"):
             tf.reshape(tf.ones(6), [2, 2])
+
+
+def test_each_module_says_which_of_its_attributes_to_ignore():
+    class Secretive(tf.Module):
+        _TF_MODULE_IGNORED_PROPERTIES = tf.Module._TF_MODULE_IGNORED_PROPERTIES | {"hidden"}
+
+    outer = tf.Module()
+    outer.inner = Secretive()
+    outer.inner.hidden, outer.inner.shown = tf.Variable(1), tf.Variable(2)
+    assert outer.variables == (2,)

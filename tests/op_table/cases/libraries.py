@@ -3,7 +3,8 @@
 from tests.op_table.case import Program, normal
 
 TESTED_ELSEWHERE = dict.fromkeys(
-    ["CudnnRNN", "MutexV2", "MutexLock", "ConsumeMutexLock"], "tests/libraries/test_protocols.py"
+    ["CudnnRNN", "CudnnRNNV3", "MutexV2", "MutexLock", "ConsumeMutexLock"],
+    "tests/libraries/test_protocols.py",
 )
 
 

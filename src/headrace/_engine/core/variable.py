@@ -286,9 +286,10 @@ class Variable(Operators, Trackable, metaclass=VariableMeta):
         return getattr(self.handle, "graph", None)
 
     @property
-    def op(self) -> Operation:
-        """The node that makes the handle, in a graph."""
-        return getattr(self, "_ref", self.handle).op  # An imported variable may be a reference.
+    def op(self) -> Any:
+        """The node that makes the handle, or None in eager mode, as for the result of an update."""
+        # An imported variable may be a reference.
+        return getattr(getattr(self, "_ref", self.handle), "op", None)
 
     def eval(self, session: Any = None) -> Any:
         """Read the value in `session`, or else in the default Session."""

@@ -15,30 +15,26 @@ from headrace._engine.core.state import override, state
 from headrace._engine.core.tensor import Tensor
 
 _GATES = {"rnn_relu": 1, "rnn_tanh": 1, "gru": 3, "lstm": 4}
-
-cudnn_rnn = define_op(
-    "CudnnRNN",
-    "input: T, input_h: T, input_c: T, params: T"
-    " -> output: T, output_h: T, output_c: T, reserve_space: T",
-    T=dtypes.FLOATS,
-    rnn_mode=Attr("string", "lstm", frozenset(_GATES)),
-    input_mode=Attr("string", "linear_input", {"linear_input", "skip_input", "auto_select"}),
-    direction=Attr("string", "unidirectional", {"unidirectional", "bidirectional"}),
-    dropout=0.0,  # It acts between layers, so neither it nor the seeds matter for one layer.
-    seed=0,
-    seed2=0,
-    is_training=True,
-)
+_INPUTS = "input: T, input_h: T, input_c: T, params: T"
+_OUTPUTS = "output: T, output_h: T, output_c: T, reserve_space: T"
+_ATTRS: dict[str, Any] = {
+    "T": dtypes.FLOATS,
+    "rnn_mode": Attr("string", "lstm", frozenset(_GATES)),
+    "input_mode": Attr("string", "linear_input", {"linear_input", "skip_input", "auto_select"}),
+    "direction": Attr("string", "unidirectional", {"unidirectional", "bidirectional"}),
+    "dropout": 0.0,  # It acts between layers, so neither it nor the seeds matter for one layer.
+    "seed": 0,
+    "seed2": 0,
+    "is_training": True,
+}
 
 
-@cudnn_rnn.shape
-def _shape(
-    x: Tensor, h: Tensor, c: Tensor, params: Tensor, *, rnn_mode: str, direction: str
-) -> Any:
-    (steps, batch, _), (_, _, units) = (t.shape.with_rank(3).as_list() for t in (x, h))
-    width = units and units * (2 if direction == "bidirectional" else 1)
-    cell = h.shape if rnn_mode == "lstm" else TensorShape([])
-    return [TensorShape([steps, batch, width]), h.shape, cell, UNKNOWN]
+def _shape(x: Tensor, h: Tensor, c: Tensor, params: Tensor, *lengths: Tensor, **attrs: Any) -> Any:
+    units = h.shape.with_rank(3).as_list()[2]
+    width = units and units * (2 if attrs["direction"] == "bidirectional" else 1)
+    output = x.shape.with_rank(3)[:2] + TensorShape([width])
+    cell = h.shape if attrs["rnn_mode"] == "lstm" else TensorShape([])
+    return [output, h.shape, cell] + [UNKNOWN] * (1 + len(lengths))
 
 
 def _step(mode: str, from_x: Tensor, from_h: Tensor, h: Tensor, c: Any) -> tuple[Tensor, Any]:
@@ -53,26 +49,44 @@ def _step(mode: str, from_x: Tensor, from_h: Tensor, h: Tensor, c: Any) -> tuple
     return (raw.Relu if mode == "rnn_relu" else raw.Tanh)(from_x + from_h), c
 
 
-@cudnn_rnn.unrolling
-def _steps(x: Tensor, h: Tensor, c: Any, params: Tensor, **attrs: Any) -> list[Tensor]:
-    (steps, _, width), (layers, _, units) = (t.shape.as_list() for t in (x, h))
-    if (layers, attrs["direction"], attrs["input_mode"]) != (1, "unidirectional", "linear_input"):
-        raise ValueError("only one unidirectional layer with a linear input is supported.")
-    mode = attrs["rnn_mode"]
+def _steps(x: Tensor, h: Tensor, c: Any, params: Tensor, *lengths: Tensor, **attrs: Any) -> Any:
+    time, mode = 0 if attrs.get("time_major", True) else 1, attrs["rnn_mode"]
+    layers, width, units = (h.shape.as_list()[time], x.shape.as_list()[2], h.shape.as_list()[2])
+    kind = layers, attrs["direction"], attrs["input_mode"], attrs.get("num_proj", 0)
+    if kind != (1, "unidirectional", "linear_input", 0):
+        raise ValueError("only one unidirectional layer, without a projection, is supported.")
     rows = _GATES[mode] * units
     sizes = [rows * width, rows * units, rows, rows]
     w_x, w_h, b_x, b_h = raw.SplitV(params, convert_to_tensor(sizes), 0, num_split=4)
     w_x, w_h = raw.Reshape(w_x, [rows, width]), raw.Reshape(w_h, [rows, units])
-    h, c, outputs = h[0], c[0] if mode == "lstm" else None, []
-    for row in raw.Unpack(x, num=steps):
+    h, c = (raw.Reshape(each, [-1, units]) for each in (h, c if mode == "lstm" else h))
+    outputs = []
+    for index, row in enumerate(raw.Unpack(x, num=x.shape.as_list()[time], axis=time)):
         from_x = raw.MatMul(row, w_x, transpose_b=True) + b_x
-        h, c = _step(mode, from_x, raw.MatMul(h, w_h, transpose_b=True) + b_h, h, c)
-        outputs.append(h)
-    cell = convert_to_tensor(0, x.dtype) if c is None else c[None]
-    return [raw.Pack(outputs), h[None], cell, convert_to_tensor([], x.dtype)]
+        new = _step(mode, from_x, raw.MatMul(h, w_h, transpose_b=True) + b_h, h, c)
+        is_live = lengths[0][:, None] > index if lengths else True
+        h, c = raw.SelectV2(is_live, new[0], h), raw.SelectV2(is_live, new[1], c)
+        outputs.append(raw.SelectV2(is_live, h, 0))
+    cell = raw.ExpandDims(c, time) if mode == "lstm" else convert_to_tensor(0, x.dtype)
+    spare = [convert_to_tensor([], dtype) for dtype in [x.dtype] + [dtypes.int8] * len(lengths)]
+    return [raw.Pack(outputs, axis=time), raw.ExpandDims(h, time), cell, *spare]
 
 
-@cudnn_rnn.kernel
 def _kernel(*arrays: Any, **attrs: Any) -> Any:
     with override(state, graph=None, recorders=()):
         return [value_of(y) for y in _steps(*map(convert_to_tensor, arrays), **attrs)]
+
+
+for _op in (
+    define_op("CudnnRNN", f"{_INPUTS} -> {_OUTPUTS}", **_ATTRS),
+    define_op(
+        "CudnnRNNV3",
+        f"{_INPUTS}, sequence_lengths: int32 -> {_OUTPUTS}, host_reserved: int8",
+        **_ATTRS,
+        num_proj=0,
+        time_major=True,
+    ),
+):
+    _op.shape(_shape)
+    _op.unrolling(_steps)
+    _op.kernel(_kernel)

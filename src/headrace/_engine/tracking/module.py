@@ -97,11 +97,10 @@ class Module(AutoTrackable):
         `with_path` yields `(path, leaf)` for every path to a leaf, going round a cycle once.
         """
         seen = {id(self)}
-        ignored = self._TF_MODULE_IGNORED_PROPERTIES
         stack: list[tuple[Module, tuple[Any, ...], tuple[int, ...]]] = [(self, (), ())]
         while stack:
             module, prefix, ancestors = stack.pop()
-            submodules = []
+            ignored, submodules = module._TF_MODULE_IGNORED_PROPERTIES, []
             for path, leaf in _leaves(module, ignored, attribute_traversal_key, expand_composites):
                 if not with_path:
                     if id(leaf) in seen:

@@ -267,8 +267,9 @@ class PolymorphicFunction(Trackable):
 
     def get_concrete_function(self, *args: Any, **kwargs: Any) -> ConcreteFunction:
         """The trace for these arguments, which may be TensorSpecs."""
-        if self.input_signature is not None and not args and not kwargs:
-            args = self.input_signature
+        if self.input_signature is not None and not args:
+            covered = argument_names(self._signature, len(self.input_signature))
+            args = self.input_signature if kwargs.keys().isdisjoint(covered) else args
         return self._lookup(self._typed(self._bind(args, kwargs)))[1]
 
     def experimental_get_compiler_ir(self, *args: Any, **kwargs: Any) -> Callable[..., str]:
