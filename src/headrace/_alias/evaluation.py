@@ -14,8 +14,8 @@ def _get_or_create_eval_step() -> Any:
         raise ValueError("Multiple tensors added to tf.GraphKeys.EVAL_STEP")
     if steps:
         return steps[0]
-    options = {"initializer": v1.zeros_initializer(), "trainable": False, "collections": keys}
-    return v1.get_variable("eval_step", [], v1.int64, **options)
+    zeros = v1.zeros_initializer()
+    return v1.get_variable("eval_step", [], v1.int64, zeros, trainable=False, collections=keys)
 
 
 class _StopAfterNEvalsHook(v1.train.SessionRunHook):

@@ -156,7 +156,9 @@ def parameterized_truncated_normal(
     by_row = tf.concat([[-1], tf.ones_like(shape[1:])], 0)
     given = (tf.convert_to_tensor(x, dtype) for x in (means, stddevs, minvals, maxvals))
     parameters = [x if x.shape.rank == 0 else tf.reshape(x, by_row) for x in given]
-    return tf.random.stateless_parameterized_truncated_normal(shape, key, *parameters, name=name)
+    mean, spread, low, high = parameters
+    draw = tf.random.stateless_parameterized_truncated_normal
+    return draw(shape, key, mean, spread, low, high, name)
 
 
 def gen_new_seed(seed: Any, salt: str) -> int | None:

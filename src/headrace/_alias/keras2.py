@@ -91,8 +91,10 @@ def get_device_name() -> str:
 
 def get_config() -> Any:
     """The configuration of eager mode, as a ConfigProto."""
+    from headrace._engine.formats import protos
+
     threads = tf.config.threading
-    return tf.compat.v1.ConfigProto(
+    return protos.ConfigProto(
         allow_soft_placement=tf.config.get_soft_device_placement(),
         intra_op_parallelism_threads=threads.get_intra_op_parallelism_threads(),
         inter_op_parallelism_threads=threads.get_inter_op_parallelism_threads(),

@@ -79,7 +79,7 @@ def deprecated_endpoints(*names: str) -> Callable[[Any], Any]:
 def _warning(instructions: str, applies: Callable[[Any, Any, Any], bool]) -> Callable[[Any], Any]:
     def decorate(target: Any) -> Any:
         if inspect.isclass(target):
-            target.__init__ = decorate(target.__init__)
+            target.__init__ = decorate(target.__init__)  # type: ignore[method-assign]
             return target
 
         def warning(*args: Any, **kwargs: Any) -> Any:
@@ -102,7 +102,9 @@ def deprecated_args(
     date: str | None, instructions: str, *names: Any, warn_once: bool = True
 ) -> Any:
     """Like `deprecated`, for keywords. A `(name, value)` pair allows that one value."""
-    allowed = dict(name if isinstance(name, tuple) else (name, None) for name in names)
+    allowed: dict[str, Any] = dict(
+        name if isinstance(name, tuple) else (name, None) for name in names
+    )
     return _warning(
         instructions,
         lambda _, args, kwargs: any(kwargs.get(k, ok) is not ok for k, ok in allowed.items()),

@@ -130,6 +130,7 @@ PRIVATE_PATHS: dict[str, list[str]] = {
     "python.ops.linalg.linear_operator_addition": [_TOOLS],
     "python.ops.linalg.sparse.sparse_csr_matrix_ops": ["_alias.private_ops"],
     "python.ops.linalg_ops": [_V1, "linalg"],
+    "python.ops.list_ops": ["_alias.private_ops"],
     "python.ops.logging_ops": [_V1],
     "python.ops.lookup_ops": [_V1, f"{_V1}.lookup"],
     "python.ops.map_fn": [_V1],

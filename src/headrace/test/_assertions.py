@@ -155,7 +155,7 @@ class ArrayAssertions(absltest.TestCase):
 
     def assertNear(self, f1: Any, f2: Any, err: float, msg: str | None = None) -> None:
         """Assert that two numbers differ by at most `err`."""
-        self.assertAllClose(*(self._array(f).squeeze() for f in (f1, f2)), 0, err, msg)
+        self.assertAllClose(self._array(f1).squeeze(), self._array(f2).squeeze(), 0, err, msg)
 
     assertArrayNear = assertNear
 

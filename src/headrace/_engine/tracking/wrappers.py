@@ -16,7 +16,7 @@ from headrace._engine.tracking.watching import watched_class
 
 def _gathered(attribute: str, trainable: bool | None = None) -> property:
     def gather(self: TrackableDataStructure) -> list[Any]:
-        found = []
+        found: list[Any] = []
         for item in self._values:
             if not isinstance(item, Variable):
                 found += getattr(item, attribute, ())
@@ -72,12 +72,13 @@ def wrap(value: Any) -> Any:
     """A TrackableDataStructure for a container, what a NoDependency holds, or else the value."""
     if isinstance(value, NoDependency):
         return value.value
-    if type(value) in (list, dict, collections.OrderedDict):
-        wrapper = _wrapper_class(type(value))(value)
+    cls: Any = type(value)
+    if cls in (list, dict, collections.OrderedDict):
+        wrapper = _wrapper_class(cls)(value)
         wrapper._original = value
         return wrapper
     if isinstance(value, tuple) and not isinstance(value, Trackable) and holds_trackable(value):
-        return _like(_wrapper_class(type(value)), value)
+        return _like(_wrapper_class(cls), value)
     return value
 
 
