@@ -8,6 +8,7 @@ from headrace._engine.core import dtypes
 from headrace._engine.core.convert import convert_to_tensor
 from headrace._engine.core.lookup import raw
 from headrace._engine.core.scopes import op_scope
+from headrace._engine.core.sparse_tensor import SparseTensor
 from headrace._engine.core.static import static_int, static_value
 from headrace._engine.core.tensor import Tensor
 from headrace._engine.ops._numeric import cast
@@ -15,9 +16,18 @@ from headrace._engine.ops._rules import (
     shape_of,
 )
 from headrace._engine.ragged.overloads import accepts_ragged
+from headrace._engine.ragged.partition import checked
 from headrace.math._reductions import reduce_max
 
 __all__ = ["bincount", "confusion_matrix", "histogram_fixed_width", "histogram_fixed_width_bins"]
+
+
+def _weights_at(x: SparseTensor, weights: Any) -> Tensor | None:
+    """The weight of each stored value, from dense weights or sparse ones at the same places."""
+    if not isinstance(weights, SparseTensor):
+        return None if weights is None else raw.GatherNd(weights, x.indices)
+    same = raw.Equal(x.indices, weights.indices, incompatible_shape_error=False)
+    return checked(weights.values, same, "`weights` and `arr` must have the same indices.")
 
 
 @accepts_ragged("reductions.bincount")
@@ -37,6 +47,9 @@ def bincount(
     if axis not in (None, 0, -1):
         raise ValueError(f"`axis` must be 0 or -1, got {axis}.")
     with op_scope(name, "bincount"):
+        sparse = arr if isinstance(arr, SparseTensor) else None
+        if sparse is not None:
+            arr, weights = sparse.values, _weights_at(sparse, weights)
         values = convert_to_tensor(arr, dtype_hint=dtypes.int32, name="arr")
         if values.dtype not in dtypes.INDICES:
             values = cast(values, dtypes.int32)
@@ -50,6 +63,9 @@ def bincount(
         else:
             weights = convert_to_tensor(weights, name="weights")
             values.shape.assert_is_compatible_with(weights.shape)
+        if axis and sparse is not None:
+            parts = sparse.indices, values, sparse.dense_shape
+            return raw.SparseBincount(*parts, size, weights, binary_output=binary_output)
         if not axis:
             values, weights = raw.Reshape(values, [-1]), raw.Reshape(weights, [-1])
         return raw.DenseBincount(values, size, weights, binary_output=binary_output)

@@ -271,6 +271,12 @@ class SymbolicTensor(Tensor):
             + " Use tf.cond or tf.where, or let AutoGraph convert this code."
         )
 
+    def __int__(self) -> int:
+        # More values are known here than in TensorFlow, and Keras calls int() on any that is.
+        if self.known is None or self.known.shape != () or self.known.item() is None:
+            raise TypeError(self._has_no_value("int()") + " Use tf.cast.")
+        return int(self.known)
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         raise NotImplementedError(
             self._has_no_value("Converting a symbolic tf.Tensor to a NumPy array")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import traceback
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ from headrace._engine.core.indexed_slices import IndexedSlices
 from headrace._engine.core.lookup import raw
 from headrace._engine.core.scopes import control_dependencies, op_scope
 from headrace._engine.core.state import state
+from headrace._engine.core.static import static_value
 from headrace._engine.core.tensor import Tensor
 from headrace._engine.transforms import autograph
 from headrace._engine.transforms.control.bodies import BodyGraph, add_branches
@@ -83,13 +85,27 @@ def join_branches(
     return [None if spec is None else assembled(spec, outputs) for spec in specs]
 
 
+def _is_from_an_op(error: Exception) -> bool:
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    return frame.f_globals.get("__name__", "").startswith("headrace._engine.core.")
+
+
 def _traced(selector: Tensor, branches: dict[str, Branch], strict: bool, by_index: bool) -> Any:
     graphs, results = [], []
-    for name, branch in branches.items():
-        graphs.append(BodyGraph(name))
-        with graphs[-1].as_default():
-            result = _unpacked(autograph.converted_if_active(branch)(), strict)
-            results.append(nest.map_structure(_read_now, result))
+    known = None if by_index else static_value(selector)
+    for position, (name, branch) in enumerate(branches.items()):
+        graph = BodyGraph(name)
+        try:
+            with graph.as_default():
+                result = _unpacked(autograph.converted_if_active(branch)(), strict)
+                results.append(nest.map_structure(_read_now, result))
+            graphs.append(graph)
+        except ValueError as error:
+            # More sizes are known here than in TensorFlow, so a branch that is never taken can
+            # fail here alone. It is left out.
+            if known is None or bool(known) == (position == 0) or not _is_from_an_op(error):
+                raise
+            selector, by_index = convert_to_tensor(0), True
     for other in results[1:]:
         try:
             nest.assert_same_structure(results[0], other)
