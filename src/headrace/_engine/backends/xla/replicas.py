@@ -76,7 +76,9 @@ class _Call:
         for index, tensor in enumerate(function.inputs):
             if tensor.dtype is not dtypes.resource and tensor.dtype is not dtypes.variant:
                 continue
-            cells: list[Any] = [row[index].item() if row[index].ndim == 0 else None for row in self.rows]
+            cells: list[Any] = [
+                row[index].item() if row[index].ndim == 0 else None for row in self.rows
+            ]
             if not isinstance(cells[0], VariableCell):
                 self.foreign.append(index)
             elif first.setdefault(cells[0], index) == index:
