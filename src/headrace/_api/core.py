@@ -112,7 +112,7 @@ def constant(value: Any, dtype: Any = None, shape: Any = None, name: str = "Cons
     return on_current_device(constant_of(array, dtype, name))
 
 
-def is_tensor(x: Any) -> bool:
+def is_tensor(x: Any) -> Any:
     """Whether `x` is a variable, or a dense, sparse or ragged tensor, or indexed slices."""
     return isinstance(x, TensorValued) or getattr(type(x), "_counts_as_tensor", False)
 
