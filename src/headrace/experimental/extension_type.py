@@ -124,7 +124,8 @@ def _sealing(constructor: Callable[..., None]) -> Callable[..., None]:
         constructor(self, *args, **kwargs)
         del vars(self)["_is_open"]
         of_spec = isinstance(self, TypeSpec)
-        for name, kind in _kinds(self.value_type if of_spec else type(self)).items():
+        declared: Any = self.value_type if of_spec else type(self)
+        for name, kind in _kinds(declared).items():
             if not hasattr(self, name):
                 raise ValueError(f"The constructor did not set the field {name!r}.")
             vars(self)[name] = _checked(getattr(self, name), kind, name, of_spec)

@@ -50,7 +50,7 @@ def _one_or_tuple(args: tuple[Any, ...]) -> Any:
     return args[0] if len(args) == 1 else args
 
 
-def additions() -> list[tuple[type, str, Any]]:
+def additions() -> list[tuple[Any, str, Any]]:
     """Each class, attribute name and new value that makes up NumPy's behaviour."""
     operators = {f"__{name}__": _method(f"__{name}__") for name in _OPERATORS} | {
         "__matmul__": _method("__matmul__", _products.matmul),

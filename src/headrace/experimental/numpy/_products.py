@@ -14,7 +14,8 @@ __all__ = ["cross", "dot", "einsum", "inner", "kron", "matmul", "outer", "tensor
 
 def tensordot(a: Any, b: Any, axes: Any = 2) -> Tensor:
     """Sum products over pairs of axes."""
-    return tf.tensordot(*promoted(a, b), axes)
+    a, b = promoted(a, b)
+    return tf.tensordot(a, b, axes)
 
 
 def dot(a: Any, b: Any) -> Tensor:

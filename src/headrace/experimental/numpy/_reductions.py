@@ -107,7 +107,8 @@ def mean(
 ) -> Tensor:
     """The mean."""
     _refuse(out)
-    return asarray(tf.reduce_mean(*floats(asarray(a, dtype)), axis, bool(keepdims)), dtype)
+    (a,) = floats(asarray(a, dtype))
+    return asarray(tf.reduce_mean(a, axis, bool(keepdims)), dtype)
 
 
 def average(a: Any, axis: Any = None, weights: Any = None, returned: bool = False) -> Any:

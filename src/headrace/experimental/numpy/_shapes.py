@@ -108,7 +108,7 @@ def broadcast_to(array: Any, shape: Any) -> Tensor:
     return tf.broadcast_to(asarray(array), ravel(asarray(shape, tf.int64)))
 
 
-def broadcast_arrays(*args: Any) -> list[Tensor]:
+def broadcast_arrays(*args: Any) -> Any:
     """The arrays, all in the shape that they broadcast to."""
     arrays = [asarray(a) for a in args]
     shape = functools.reduce(tf.broadcast_dynamic_shape, map(tf.shape, arrays))

@@ -141,13 +141,13 @@ def copy(a: Any) -> Tensor:
     return asarray(a)
 
 
-def promoted(*values: Any) -> list[Tensor]:
+def promoted(*values: Any) -> Any:
     """The values as tensors of their common dtype."""
     dtype = _common(_operands([list(x) if isinstance(x, range) else x for x in values]))
     return [asarray(value, dtype) for value in values]
 
 
-def floats(*values: Any) -> list[Tensor]:
+def floats(*values: Any) -> Any:
     """Like `promoted`, but integers and booleans go on to float64."""
     tensors = promoted(*values)
     is_inexact = tensors[0].dtype.is_floating or tensors[0].dtype.is_complex
