@@ -147,6 +147,9 @@ PRIVATE_PATHS: dict[str, list[str]] = {
     "python.ops.ragged.ragged_map_ops": [_V1],
     "python.ops.ragged.ragged_tensor": ["_engine.ragged.tensor"],
     "python.ops.ragged.ragged_util": [_TOOLS],
+    "python.ops.numpy_ops.np_config": [
+        "enable_numpy_behavior=experimental.numpy:experimental_enable_numpy_behavior"
+    ],
     "python.ops.random_ops": [_V1, _TOOLS],
     "python.ops.resource_variable_ops": [
         f"BaseResourceVariable={_CORE}.variable:Variable",
