@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "allocator.h"
+#include "csv.h"
 #include "dispatcher.h"
 #include "examples.h"
 #include "instruction_sets.h"
@@ -58,6 +59,7 @@ PyMethodDef functions[] = {
      },
      METH_O, "Whether there is a native kernel of this name."},
     {"replay", replay, METH_VARARGS, "Redo recorded integer arithmetic for other inputs."},
+    {"read_csv", read_csv, METH_VARARGS, "Read columns from CSV records."},
     {"read_features", read_features, METH_VARARGS, "Read features from serialized Examples."},
     {"thread_count", [](PyObject*, PyObject*) { return PyLong_FromLong(thread_count()); },
      METH_NOARGS, "How many threads a kernel may use."},

@@ -183,8 +183,8 @@ def bincount(
         raise ValueError("weights and binary_output cannot be used together.")
     with op_scope(name, "count"):
         rows, ids, row_count = _rows_and_values(values, axis == -1)
-        ids = arrays.cast(ids, dtypes.int64)
         added = raw.OnesLike(ids) if weights is None else _rows_and_values(weights, False)[1]
+        ids = arrays.cast(ids, dtypes.int64)
         check = raw.Assert(raw.All(ids >= 0, 0), ["Input values must all be non-negative."])
         with control_dependencies([check]):
             keys = raw.Pack([ids] if rows is None else [rows, ids], axis=1)

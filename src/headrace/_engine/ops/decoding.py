@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from headrace import _native
 from headrace._engine.core import dtypes, errors
 from headrace._engine.core.attrs import Attr
 from headrace._engine.core.dtypes import DType
@@ -172,6 +173,33 @@ def csv_column(fields: Any, default: np.ndarray, dtype: DType, na: bytes, place:
     return column
 
 
+def regular_columns(
+    records: list[bytes], form: tuple[bytes, bool, bytes], width: int, chosen: Any, defaults: Any,
+    types: Any,
+) -> list[np.ndarray] | None:  # fmt: skip
+    """Some columns of CSV records, or None if a record is unusual or wrong.
+
+    `form` is the delimiter, whether quotes count, and what marks a missing value. A `width` of 0
+    allows further fields.
+    """
+    kinds = b"".join(b"f" if t.is_floating else b"i" if t.is_integer else b"s" for t in types)
+    found = _native.read_csv(records, *form, width, list(chosen), kinds)
+    if found is None:
+        return None
+    columns = []
+    for (wide, gaps), default, dtype in zip(found, defaults, types, strict=True):
+        with np.errstate(over="ignore"):
+            column = wide.astype(dtype.numpy, copy=False)
+        if default.size > 1 or (gaps and not default.size):
+            return None
+        if dtype.is_integer and column is not wide and (column != wide).any():
+            return None
+        if gaps:
+            column[gaps] = default.reshape(())
+        columns.append(column)
+    return columns
+
+
 def _other_delimiter(record: bytes, delimiter: bytes, count: int) -> str:
     fits = [d for d in (b",", b";", b"\t", b"|") if d != delimiter and record.count(d) + 1 >= count]
     return f" Is the delimiter {shown(fits[0])}?" if fits and count > 1 else ""
@@ -189,15 +217,14 @@ def _decode_csv_kernel(
     if len(chosen) != len(defaults) or list(chosen) != sorted({*chosen}) or chosen[0] < 0:
         raise ValueError(f"select_cols must be {len(defaults)} rising column numbers, from 0.")
     rows: list[list[bytes]] = []
-    count = chosen[-1] + 1
-    whole = b"".join(lines)
-    is_plain = not any(mark in whole for mark in (b'"', b"\r", b"\n", BYTE_ORDER_MARK))
+    count, form = chosen[-1] + 1, (delimiter, use_quote_delim, encoded(na_value))
+    if found := regular_columns(
+        lines, form, 0 if select_cols else count, chosen, defaults, OUT_TYPE
+    ):
+        return [column.reshape(records.shape) for column in found]
     for line in lines:
         try:
-            if is_plain and line:
-                row = line.split(delimiter)
-            else:
-                row = split_fields(line, delimiter, use_quote_delim)
+            row = split_fields(line, delimiter, use_quote_delim)
             if len(row) < count or (len(row) > count and not select_cols):
                 hint = _other_delimiter(line, delimiter, count)
                 raise ValueError(f"Expect {count} fields but have {len(row)}.{hint}")

@@ -98,18 +98,23 @@ def _deserialize_kernel(packed: np.ndarray, *, dtype: DType) -> Any:
     if packed.shape[-1:] != (3,) or not packed.size:
         raise ValueError(f"expected one or more rows of 3 elements, got shape {packed.shape}.")
     columns = []
-    for position in np.ndindex(packed.shape[:-1]):
-        indices, values, shape = map(_unpacked, packed[position])
+    for row in packed.reshape(-1, 3).tolist():
+        indices, values, shape = map(_unpacked, row)
         _check_parts(indices, values, shape)
         if values.dtype != dtype.numpy:
             raise ValueError(f"a sparse tensor holds {values.dtype}, not {dtype.name}.")
-        leading = np.broadcast_to(np.array(position, np.int64), (len(values), len(position)))
-        columns.append((np.concatenate([leading, indices], 1), values, shape))
+        columns.append((indices, values, shape))
     all_indices, all_values, shapes = zip(*columns, strict=True)
     if len({len(shape) for shape in shapes}) > 1:
         raise ValueError("the sparse tensors must all have the same rank.")
     dense_shape = [*packed.shape[:-1], *np.max(shapes, 0)]
-    return np.concatenate(all_indices), np.concatenate(all_values), dense_shape
+    positions = np.indices(packed.shape[:-1], np.int64).reshape(packed.ndim - 1, len(columns)).T
+    leading = np.repeat(positions, [*map(len, all_values)], axis=0)
+    return (
+        np.hstack([leading, np.concatenate(all_indices)]),
+        np.concatenate(all_values),
+        dense_shape,
+    )
 
 
 for _op in (

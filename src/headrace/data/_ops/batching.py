@@ -25,6 +25,7 @@ from headrace.data._ops.source import (
     invalid,
     pieces,
     rows_of,
+    stacked_column,
 )
 
 
@@ -91,14 +92,22 @@ class Batch(Stage):
 
 
 def _padded(column: Sequence[np.ndarray], shape: list[int], padding: np.ndarray) -> np.ndarray:
-    for array in column:
-        if array.ndim != len(shape) or any(
-            0 <= n < m for n, m in zip(shape, array.shape, strict=True)
-        ):
-            raise ValueError(f"An element of shape {list(array.shape)} does not fit {shape}.")
-    largest = map(max, zip(*[array.shape for array in column], strict=True))
-    sizes = [found if wanted < 0 else wanted for wanted, found in zip(shape, largest, strict=True)]
+    found = [array.shape for array in column]
+    distinct = dict.fromkeys(found)
+    for sizes in distinct:
+        if len(sizes) != len(shape) or any(0 <= n < m for n, m in zip(shape, sizes, strict=True)):
+            raise ValueError(f"An element of shape {list(sizes)} does not fit {shape}.")
+    largest = map(max, zip(*distinct, strict=True))
+    sizes = tuple(
+        most if wanted < 0 else wanted for wanted, most in zip(shape, largest, strict=True)
+    )
+    if [*distinct] == [sizes]:
+        return stacked_column(column)
     batch = np.full((len(column), *sizes), padding, column[0].dtype)
+    if all(each[1:] == sizes[1:] for each in distinct):  # Only the lengths differ.
+        lengths = np.array([each[0] for each in found])
+        batch[np.arange(sizes[0]) < lengths[:, None]] = np.concatenate(column)
+        return batch
     for index, array in enumerate(column):
         corner: Any = (index, *map(slice, array.shape), ...)
         batch[corner] = array

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -11,6 +12,12 @@ import numpy as np
 from headrace._engine.core import errors
 from headrace._engine.core.attrs import Attr
 from headrace._engine.core.origin import Origin
+from headrace._engine.ops.decoding import (
+    _other_delimiter,
+    csv_column,
+    regular_columns,
+    split_fields,
+)
 from headrace._engine.ops.files import permitted_path
 from headrace.data._ops.source import (
     Items,
@@ -141,22 +148,28 @@ class FixedRecords(Files):
 
 
 def csv_records(path: str, compression: str, delimiter: bytes, quoted: bool) -> Items:
-    """Lists of the records of a CSV file, each with the number of its first line."""
+    """Lists of the records of a CSV file, each after a list of the lines at which they start."""
     opens_quote = re.compile(rb'(?:^|%b)"' % re.escape(delimiter)).search
     number, held = 0, list[bytes]()
     for lines in read_lines(path, compression):
-        found = []
+        if not held and not (quoted and b'"' in b"".join(lines)):
+            yield range(number + 1, number + 1 + len(lines)), lines
+            number += len(lines)
+            continue
+        numbers, found = [], []
         for line in lines:
             number += 1
             is_odd = quoted and line.count(b'"') % 2
             if held or (is_odd and opens_quote(line)):
                 held.append(line)
                 if is_odd and len(held) > 1:
-                    found.append((number - len(held) + 1, b"\n".join(held)))
+                    numbers.append(number - len(held) + 1)
+                    found.append(b"\n".join(held))
                     held = []
             else:
-                found.append((number, line))
-        yield found
+                numbers.append(number)
+                found.append(line)
+        yield numbers, found
     if held:
         raise invalid(f"{path}, line {number - len(held) + 1}: a quote is never closed.")
 
@@ -189,12 +202,14 @@ class Csv(Files):
         self._header, self._delimiter, self._quoted = header, delimiter, quoted
         self._missing, self._defaults, self._types = missing, defaults, output_types
 
-    def _parsed(self, records: list[tuple[int, bytes]]) -> Any:
-        from headrace._engine.ops.decoding import _other_delimiter, csv_column, split_fields
-
-        rows = [split_fields(text, self._delimiter, self._quoted) or [b""] for _, text in records]
+    def _parsed(self, records: list[bytes]) -> Any:
+        form = self._delimiter, self._quoted, self._missing
+        wanted = self._columns, self._defaults, self._types
+        if found := regular_columns(records, form, self._width, *wanted):
+            return tuple(found)
+        rows = [split_fields(text, self._delimiter, self._quoted) or [b""] for text in records]
         count = self._width or self._columns[-1] + 1
-        for row, (_, text) in zip(rows, records, strict=True):
+        for row, text in zip(rows, records, strict=True):
             if len(row) < count or (self._width and len(row) > count):
                 hint = _other_delimiter(text, self._delimiter, count)
                 raise ValueError(f"Expect {count} fields but have {len(row)} in record.{hint}")
@@ -203,26 +218,28 @@ class Csv(Files):
             fields = [row[index] for row in rows]
             return csv_column(fields, default, dtype, self._missing, lambda _: f"field {index}: ")
 
-        return tuple(map(column, self._columns, self._defaults, self._types))
+        return tuple(map(column, *wanted))
 
-    def _blocks(self, path: str, records: list[tuple[int, bytes]]) -> Items:
+    def _blocks(self, path: str, numbers: Any, records: list[bytes]) -> Items:
         try:
             block = self._parsed(records)
         except (ValueError, errors.OpError) as error:
             if len(records) > 1:  # Halving finds the rows at fault.
-                yield from self._blocks(path, records[: len(records) // 2])
-                yield from self._blocks(path, records[len(records) // 2 :])
+                half = len(records) // 2
+                yield from self._blocks(path, numbers[:half], records[:half])
+                yield from self._blocks(path, numbers[half:], records[half:])
                 return
-            is_first = records[0][0] == 1 and not self._header
+            is_first = numbers[0] == 1 and not self._header
             hint = " If this line is a header, pass header=True." if is_first else ""
-            block = invalid(f"{path}, line {records[0][0]}: {error}{hint}")
+            block = invalid(f"{path}, line {numbers[0]}: {error}{hint}")
         yield block
 
     def read(self, path: str) -> Items:
         skipped, blanks = int(self._header), b" \r".replace(self._delimiter, b"")
-        for records in csv_records(path, self.compression, self._delimiter, self._quoted):
-            if self._width != 1:  # With one column, a blank line is a missing value.
-                records = [record for record in records if record[1].strip(blanks)]
-            records, skipped = records[skipped:], 0 if records else skipped
-            if records:
-                yield from self._blocks(path, records)
+        for numbers, records in csv_records(path, self.compression, self._delimiter, self._quoted):
+            kept = [record.strip(blanks) for record in records]
+            if self._width != 1 and not all(kept):  # In one column, a blank is a missing value.
+                numbers, records = ([*itertools.compress(x, kept)] for x in (numbers, records))
+            if len(records) > skipped:
+                yield from self._blocks(path, numbers[skipped:], records[skipped:])
+            skipped = 0 if records else skipped

@@ -112,7 +112,8 @@ def objects(values: Sequence[Any]) -> np.ndarray:
     return np.fromiter(values, object, len(values))
 
 
-def _stacked_column(column: Sequence[np.ndarray]) -> np.ndarray:
+def stacked_column(column: Sequence[np.ndarray]) -> np.ndarray:
+    """Arrays of one shape along a new first axis."""
     if column[0].dtype != object:
         return np.array(column, column[0].dtype)
     if any(array.ndim for array in column):
@@ -122,7 +123,7 @@ def _stacked_column(column: Sequence[np.ndarray]) -> np.ndarray:
 
 def stacked(elements: Sequence[Element]) -> Element:
     """Elements as a block. Raises ValueError if their shapes differ."""
-    return tuple(map(_stacked_column, zip(*elements, strict=True)))
+    return tuple(map(stacked_column, zip(*elements, strict=True)))
 
 
 def _runs(elements: list[Element]) -> list[Element]:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import functools
 import itertools
+import warnings
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +18,7 @@ from headrace._engine.core import dtypes
 from headrace._engine.core.lookup import raw
 from headrace._engine.core.tensor import TensorSpec
 from headrace._engine.ops._paths import local_path
+from headrace._engine.ops._strings import shown
 from headrace._engine.ops.decoding import split_fields
 from headrace.data._dataset import AUTOTUNE, Dataset, Name
 from headrace.data._ops.files import csv_records
@@ -28,40 +31,53 @@ __all__ = [
     "make_batched_features_dataset", "make_csv_dataset", "table_from_dataset",
 ]  # fmt: skip
 
-_INFERRED = dtypes.int32, dtypes.int64, dtypes.float32, dtypes.string
+_INFERRED = dtypes.int32, dtypes.int64, dtypes.float32, dtypes.float64, dtypes.string
+_TEXT = len(_INFERRED) - 1
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
-def _rows(path: str, compression: str, delimiter: bytes, quoted: bool) -> Iterator[list[bytes]]:
-    for number, text in itertools.chain.from_iterable(
-        csv_records(path, compression, delimiter, quoted)
-    ):
+class _Row(NamedTuple):
+    place: str
+    fields: list[bytes]
+
+
+def _rows(path: str, compression: str, delimiter: bytes, quoted: bool) -> Iterator[_Row]:
+    parts = csv_records(path, compression, delimiter, quoted)
+    for number, text in itertools.chain.from_iterable(itertools.starmap(zip, parts)):
         try:
             fields = split_fields(text, delimiter, quoted)
         except ValueError as error:
             raise ValueError(f"{path}, line {number}: {error}") from None
         if len(fields) > 1 or text.strip():
-            yield fields
+            yield _Row(f"{path}, line {number}", fields)
 
 
 def _kind(field: bytes) -> int:
     """The position in `_INFERRED` of the narrowest dtype that holds a field."""
     if b"_" not in field:  # Python reads 1_000 as a number.
         with contextlib.suppress(ValueError):
-            number = int(field)
-            return 0 if -(2**31) <= number < 2**31 else 1 if -(2**63) <= number < 2**63 else 2
+            if -(2**63) <= (number := int(field)) < 2**63:
+                return 0 if -(2**31) <= number < 2**31 else 1
         with contextlib.suppress(ValueError):
-            float(field)
-            return 2
-    return 3
+            return 3 if _FLOAT32_MAX < abs(float(field)) < np.inf else 2
+    return _TEXT
 
 
-def _inferred_defaults(rows: list[list[bytes]], columns: Any, missing: bytes) -> list[Any]:
-    defaults = []
-    for index in columns:
-        fields = [row[index] for row in rows if index < len(row)]
-        dtype = _INFERRED[max((_kind(f) for f in fields if f not in (b"", missing)), default=3)]
-        defaults.append(tf.constant(["" if dtype is dtypes.string else 0], dtype))
-    return defaults
+def _inferred_default(rows: list[_Row], index: int, name: str, missing: bytes) -> Any:
+    present = [row for row in rows if index < len(row.fields)]
+    present = [row for row in present if row.fields[index] not in (b"", missing)]
+    kinds = [_kind(row.fields[index]) for row in present]
+    texts = [row for row, kind in zip(present, kinds, strict=True) if kind == _TEXT]
+    # TensorFlow makes this a column of strings too, so it is no error.
+    if len({row.fields[index] for row in texts}) == 1 and 2 * len(texts) < len(present):
+        warnings.warn(
+            f"{texts[0].place}: column {name!r} is read as strings only because of "
+            f"{shown(texts[0].fields[index])}. Remove the line if it is a total or a note, pass "
+            "`na_value` if the value is missing, or pass `column_defaults`.",
+            stacklevel=3,
+        )
+    dtype = _INFERRED[max(kinds, default=_TEXT)]
+    return tf.constant(["" if dtype is dtypes.string else 0], dtype)
 
 
 def _column_numbers(selected: Any, names: list[str]) -> list[int]:
@@ -110,7 +126,7 @@ def make_csv_dataset(
     if column_names is None:
         if not header:
             raise ValueError("Pass `column_names`, or files with a header.")
-        headers = [next(_rows(path, *form), []) for path in files]
+        headers = [next(_rows(path, *form), _Row(path, [])).fields for path in files]
         _check_headers(files, headers, form[1])
         try:
             column_names = [name.decode(encoding) for name in headers[0]]
@@ -127,7 +143,8 @@ def make_csv_dataset(
     if column_defaults is None:
         rows = (row for path in files for row in itertools.islice(_rows(path, *form), header, None))
         first = list(itertools.islice(rows, num_rows_for_inference))
-        column_defaults = _inferred_defaults(first, columns, na_value.encode())
+        infer = functools.partial(_inferred_default, first, missing=na_value.encode())
+        column_defaults = list(map(infer, columns, names))
     if len(column_defaults) != len(names):
         raise ValueError(f"There are {len(column_defaults)} defaults for the columns {names}.")
 
