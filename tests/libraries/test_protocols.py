@@ -115,3 +115,4 @@ def test_each_module_says_which_of_its_attributes_to_ignore():
     outer.inner = Secretive()
     outer.inner.hidden, outer.inner.shown = tf.Variable(1), tf.Variable(2)
     assert outer.variables == (2,)
+    assert [child.name for child in outer._unconditional_checkpoint_dependencies] == ["inner"]

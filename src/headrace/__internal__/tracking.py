@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from headrace._alias.keras2 import offer_callback as register_session_provider
-from headrace._engine.core.trackable import Trackable
+from headrace._engine.core.trackable import Trackable, TrackableReference as TrackableReference
 from headrace._engine.tracking.autotrackable import AutoTrackable, no_automatic_dependency_tracking
 from headrace._engine.tracking.wrappers import (
     TrackableDataStructure,
@@ -20,13 +20,6 @@ __all__ = [
     "TrackableDataStructure", "no_automatic_dependency_tracking", "register_session_provider",
     "sticky_attribute_assignment", "wrap",
 ]  # fmt: skip
-
-
-class TrackableReference(NamedTuple):
-    """A child with its name."""
-
-    name: str
-    ref: Any
 
 
 class CheckpointInitialValueCallable:

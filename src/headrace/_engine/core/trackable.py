@@ -3,12 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 VARIABLE_VALUE = "VARIABLE_VALUE"
 # The attributes in which a Trackable keeps its own records. They are never its children.
 DEPENDENCIES = "_self_unconditional_dependency_names"
 AWAITED = "_self_unconditional_deferred_dependencies"
+
+
+class TrackableReference(NamedTuple):
+    """A child with its name."""
+
+    name: str
+    ref: Any
 
 
 class Trackable:
@@ -55,6 +62,10 @@ class Trackable:
     def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Any]:
         """The children by name: Trackables, and lists, tuples and dicts that may hold them."""
         return dict(vars(self).get(DEPENDENCIES, ()))
+
+    @property
+    def _unconditional_checkpoint_dependencies(self) -> list[TrackableReference]:
+        return [TrackableReference(*pair) for pair in self._trackable_children().items()]
 
     def _lookup_dependency(self, name: str, cached_dependencies: Any = None) -> Any:
         """The child of this name, or None."""
