@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install native demo test lint format names record sanitize
+.PHONY: install native demo test lint format names record sanitize fuzz
 
 # Bytecode is compiled as an installed package's would be, so that imports are quick.
 install: .venv/installed native
@@ -39,6 +39,10 @@ sanitize: native
 		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
 		$(BIN)/python -m pytest -q --capture=sys -p tests.native.sanitized \
 		$(or $(TESTS),tests/native tests/op_table)
+
+# Feeds damaged files to the readers. `make test` runs the first few cases of each.
+fuzz: install
+	$(BIN)/python -m tests.fuzz --cases $(or $(CASES),3000)
 
 lint: .venv/installed
 	$(MAKE) native WERROR=ON

@@ -109,6 +109,8 @@ def _drawn_graph(meta_graph: Any, signature: str | None) -> Any:
         return graph_def
     outputs = meta_graph.signature_def[_models.chosen_signature(meta_graph, signature)].outputs
     names = {node_name(each.name) for each in outputs.values() if each.name}
+    if missing := names - {node.name for node in graph_def.node}:
+        raise ValueError(f"The signature's outputs {sorted(missing)} are not in the graph.")
     graph_def = extract_sub_graph(graph_def, names) if names else graph_def
     calls = [node for node in graph_def.node if node.op.endswith("PartitionedCall")]
     if len(calls) != 1 or names != {calls[0].name}:

@@ -76,6 +76,8 @@ def _fed_array(tensor: SymbolicTensor, value: Any) -> np.ndarray:
             array = np.array(value, tensor.dtype.numpy, order="C")  # A variable may keep this copy.
         except OverflowError as error:
             raise TypeError(f"Cannot feed {tensor.name}: {error}. Use a wider dtype.") from None
+        except ValueError as error:
+            raise ValueError(f"Cannot feed {tensor.name}: {error}") from None
     if not tensor.shape.is_compatible_with(TensorShape.of(array.shape)):
         raise ValueError(
             f"Cannot feed value of shape {array.shape} for Tensor {tensor.name}, "
@@ -145,7 +147,7 @@ class Session:
         call = self._calls.get(key)
         if call is None:
             if len(self._calls) >= _MAX_CACHED_CALLS:
-                self._calls.pop(next(iter(self._calls)), None)
+                self._calls.pop(list(self._calls)[0], None)  # noqa: RUF015 (threads add to it)
             call = self._calls[key] = self._prepare(leaves, [key for key, _ in feeds])
         function = call.function
         arrays = [

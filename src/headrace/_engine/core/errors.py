@@ -8,6 +8,8 @@ OK, CANCELLED, UNKNOWN, INVALID_ARGUMENT, DEADLINE_EXCEEDED, NOT_FOUND = range(6
 ALREADY_EXISTS, PERMISSION_DENIED, RESOURCE_EXHAUSTED, FAILED_PRECONDITION = range(6, 10)
 ABORTED, OUT_OF_RANGE, UNIMPLEMENTED, INTERNAL, UNAVAILABLE, DATA_LOSS = range(10, 16)
 UNAUTHENTICATED = 16
+# Messages quote names and data from files, and a terminal would obey their control characters.
+_ESCAPES = {c: f"\\x{c:02x}" for c in (*range(9), *range(11, 32), *range(127, 160))}
 
 
 class OpError(Exception):
@@ -36,7 +38,7 @@ class OpError(Exception):
         return type(self), (None, None, self.message, self.error_code)
 
     def __str__(self) -> str:
-        return self.message
+        return str(self.message).translate(_ESCAPES)
 
 
 class CancelledError(OpError):

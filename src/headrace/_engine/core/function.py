@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, MutableMapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -120,8 +120,9 @@ class FuncGraph(Graph):
     """The graph of a function being traced. Tensors from outside become extra inputs."""
 
     building_function = keeps_program_order = True
-    structured_input_signature: Any = None  # Both are set for the trace of a `tf.function`.
-    structured_outputs: Any = None
+    structured_outputs: Any = None  # Both are set for the trace of a `tf.function`.
+    signature: Callable[[], Any] = staticmethod(lambda: None)
+    structured_input_signature = property(lambda self: self.signature())
 
     def __init__(self, name: str, captures_any_graph: bool = False) -> None:
         super().__init__()
@@ -130,7 +131,7 @@ class FuncGraph(Graph):
         self.arguments: list[SymbolicTensor] = []
         self.control_outputs: list[Operation] = []
         self.outputs: list[SymbolicTensor] = []
-        self.variables_read: dict[int, Any] = {}
+        self.variables_read: MutableMapping[int, Any] = {}
         self._captures: dict[int, tuple[Tensor, SymbolicTensor]] = {}
         # A gradient function reads the tensors of a forward graph that does not enclose it.
         self._captures_any_graph = captures_any_graph

@@ -13,6 +13,7 @@ import numpy as np
 
 from headrace._engine.core import dtypes, hooks, static
 from headrace._engine.core.dtypes import DType
+from headrace._engine.core.locks import new_lock
 from headrace._engine.core.lookup import raw
 from headrace._engine.core.origin import Origin, describe, user_line
 from headrace._engine.core.registry import Effect, OpDef
@@ -135,7 +136,7 @@ class Graph:
         self._name_counts: dict[str, int] = {}
         self._collections: dict[Any, list[Any]] = {}
         self._consumers: tuple[Any, dict[int, list[Operation]]] = (None, {})
-        self._lock = threading.RLock()
+        self._lock = new_lock()
 
     def as_default(self) -> contextlib.AbstractContextManager[Any]:
         """Add the ops of the `with` block to this graph."""

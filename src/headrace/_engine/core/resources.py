@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import threading
 import weakref
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
@@ -11,20 +9,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 from headrace._engine.core import errors
+from headrace._engine.core.locks import new_lock
 from headrace._engine.core.origin import Origin
 from headrace._engine.core.state import state
 from headrace._native import VariableCell as VariableCell
 
 _T = TypeVar("_T")
-_lock = threading.RLock()
-
-
-def _renew_lock() -> None:
-    global _lock
-    _lock = threading.RLock()  # A thread that held it does not exist in the child.
-
-
-os.register_at_fork(after_in_child=_renew_lock)
+_lock = new_lock()
 
 
 def box(value: object) -> np.ndarray:

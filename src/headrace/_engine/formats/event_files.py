@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import itertools
 import os
-import threading
 import time
 from collections.abc import Iterator
 from typing import Any
 
 from headrace._engine.core import errors
+from headrace._engine.core.locks import new_lock
 from headrace._engine.core.origin import as_op_error
 from headrace._engine.formats import protos, records
 from headrace._engine.ops._paths import local_path
@@ -32,7 +32,7 @@ class EventFile:
         self._file = records.RecordWriter(
             os.path.join(folder, f"events.out.tfevents.{name}{suffix}")
         )
-        self._lock = threading.Lock()
+        self._lock = new_lock()
         self.add(file_version="brain.Event:2", source_metadata={"writer": "headrace"})
 
     def write(self, event: Any) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -10,6 +9,7 @@ from headrace._engine.core import dtypes, errors, nest
 from headrace._engine.core.convert import convert_to_tensor
 from headrace._engine.core.dtypes import DType
 from headrace._engine.core.function import Function
+from headrace._engine.core.locks import new_lock
 from headrace._engine.core.op_call import CUSTOM_GRADIENT, OpCall
 from headrace._engine.core.replay import replay
 from headrace._engine.core.shape import SCALAR, UNKNOWN, TensorShape
@@ -20,6 +20,7 @@ from headrace._engine.formats.node_import import (
     Edge,
     LibraryGraph,
     NodeImporter,
+    check_printable,
     expect_dtype,
     parse_edge,
 )
@@ -57,7 +58,7 @@ class FunctionLibrary:
         self._gradients = {each.function_name: each.gradient_func for each in proto.gradient}
         self._loaded: dict[Any, LoadedFunction] = {}
         self._loading: list[str] = []
-        self._lock = threading.RLock()
+        self._lock = new_lock()
 
     def __contains__(self, name: str) -> bool:
         return name in self.definitions
@@ -98,6 +99,7 @@ class FunctionLibrary:
 
     def _read(self, definition: Any, values: Mapping[str, Any]) -> LoadedFunction:
         signature, name = definition.signature, definition.signature.name
+        check_printable(name, *[arg.name for arg in signature.input_arg])
         graph = LibraryGraph(name)
         given: dict[Edge, Any] = {}
         for index, arg in enumerate(signature.input_arg):

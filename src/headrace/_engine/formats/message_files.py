@@ -40,7 +40,7 @@ def parse_message(cls: Any, data: bytes, source: object) -> Any:
     if text is not None:
         try:
             return text_format.Parse(text, cls(), descriptor_pool=cls.DESCRIPTOR.file.pool)
-        except text_format.ParseError as error:
+        except (text_format.ParseError, ValueError) as error:
             cause = f"its text has an error at {str(error)[:300]}"
         except RecursionError:
             cause = "its messages are nested too deeply."

@@ -63,6 +63,13 @@ def parse_edge(text: str) -> Edge:
     return name, (port, int(index[0]) if index else 0)
 
 
+def check_printable(*names: str) -> None:
+    """Names reach messages, profiles and logs, where control characters could drive a terminal."""
+    for name in names:
+        if not name.isprintable():
+            raise ValueError(f"The name {name!r} contains invalid characters.")
+
+
 def _add_output(node: Operation) -> None:
     """Give a stand-in one more output. Its dtype is a guess until a consumer asks for one."""
     assert isinstance(node.definition, MissingOp)
@@ -137,6 +144,7 @@ class NodeImporter:
             name = node_def.name
             if not name or not node_def.op:
                 raise ValueError(f"Node {name!r} with op {node_def.op!r} lacks a name or an op.")
+            check_printable(name, node_def.op, node_def.device)
             if name in self._defs:
                 raise ValueError(f"Node {name!r} is not unique.")
             self._defs[name] = node_def

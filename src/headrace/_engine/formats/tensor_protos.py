@@ -17,6 +17,7 @@ from headrace._engine.formats import protos
 
 # A few bytes can declare any size, because the last value given is repeated.
 MAX_TENSOR_BYTES = 2**34
+_MAX_PADDED_BYTES = 2**29  # Repeating a single value takes no memory, but padding several does.
 
 # The field that lists the values of a dtype, and the NumPy type that they are listed as.
 _LISTED = {
@@ -110,10 +111,10 @@ def read_tensor(proto: Any) -> np.ndarray:
     if min(shape, default=0) < 0 or proto.tensor_shape.unknown_rank:
         raise ValueError(f"a tensor's shape must be known, got {TensorShape(proto.tensor_shape)}.")
     count, content = math.prod(shape), proto.tensor_content
-    if count * dtype.size > MAX_TENSOR_BYTES:
+    if count * dtype.numpy.itemsize > MAX_TENSOR_BYTES:
         raise errors.ResourceExhaustedError.of(
             f"A {dtype.name} tensor declares the shape {tuple(shape)}, which takes "
-            f"{count * dtype.size} bytes. The limit is {MAX_TENSOR_BYTES >> 30} GiB."
+            f"{count * dtype.numpy.itemsize} bytes. The limit is {MAX_TENSOR_BYTES >> 30} GiB."
         )
     if content and dtype is dtypes.string:
         return _packed_strings(content, count).reshape(shape)
@@ -131,6 +132,11 @@ def read_tensor(proto: Any) -> np.ndarray:
         values = np.full(1, b"" if dtype is dtypes.string else 0, dtype.numpy)
     if len(values) == 1:
         return np.broadcast_to(values.reshape(()), shape)
+    if count * values.itemsize > _MAX_PADDED_BYTES:
+        raise errors.ResourceExhaustedError.of(
+            f"A {dtype.name} tensor lists {len(values)} values for the shape {tuple(shape)}. The "
+            f"limit for repeating the last is {_MAX_PADDED_BYTES >> 20} MiB."
+        )
     return np.pad(values, (0, count - len(values)), "edge").reshape(shape)
 
 

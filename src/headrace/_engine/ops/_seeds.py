@@ -6,10 +6,12 @@ import collections
 import os
 import threading
 import weakref
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 
+from headrace._engine.core.function import Function
 from headrace._engine.core.graph import Graph
+from headrace._engine.core.locks import new_lock
 from headrace._engine.core.origin import Origin
 from headrace._engine.core.resources import current_store, eager_store
 from headrace._engine.core.state import outermost_graph, state
@@ -117,8 +119,22 @@ class _Positions:
         return position
 
 
-_lock = threading.Lock()
-os.register_at_fork(after_in_child=lambda: globals().update(_lock=threading.Lock()))
+_lock = new_lock()
+
+
+class _Turn(threading.local):
+    wait: Callable[[], None] | None = None  # Returns when this thread may draw seeded numbers.
+
+
+turn = _Turn()
+
+
+def draws_seeded(function: Function) -> bool:
+    """Whether a function's results depend on the order of its calls, by a seeded random op."""
+    return any(
+        any(map(node.attrs.get, SEED_ATTRS)) or any(map(draws_seeded, node.functions()))
+        for node in function.nodes
+    )
 
 
 def reserve(op_type: str, origin: Origin | None, attrs: dict[str, Any], blocks: int) -> Stream:
@@ -126,5 +142,7 @@ def reserve(op_type: str, origin: Origin | None, attrs: dict[str, Any], blocks: 
     stream = stream_of_seeds(attrs["seed"], attrs["seed2"])
     if not attrs["seed"] and not attrs["seed2"]:
         return stream
+    if turn.wait is not None:
+        turn.wait()
     key = origin or (op_type, frozenset(attrs.items()))
     return stream.skipped(current_store().get(_Positions, _Positions).advance(key, blocks))

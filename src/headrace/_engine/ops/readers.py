@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import gzip
 import os
-import threading
 import zlib
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -13,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from headrace._engine.core import dtypes, errors
+from headrace._engine.core.locks import new_lock
 from headrace._engine.core.origin import Origin
 from headrace._engine.core.registry import Effect, define_op
 from headrace._engine.core.shape import SCALAR, TensorShape
@@ -29,7 +29,7 @@ class Reader:
     """Goes through `records(name)` for each name in a queue."""
 
     def __init__(self, records: Callable[[bytes], Records]) -> None:
-        self._records, self._lock = records, threading.Lock()
+        self._records, self._lock = records, new_lock()
         self.reset()
 
     def reset(self) -> None:

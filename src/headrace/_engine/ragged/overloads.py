@@ -11,15 +11,16 @@ from __future__ import annotations
 import functools
 import importlib
 import inspect
-import threading
 import types
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
+from headrace._engine.core.locks import new_lock
+
 _F = TypeVar("_F", bound=Callable[..., Any])
 _waiting: list[tuple[Any, str]] = []
 _ragged_types: set[type] = set()
-_lock = threading.Lock()
+_lock = new_lock()
 
 
 def _holds_ragged(values: Iterable[Any]) -> bool:

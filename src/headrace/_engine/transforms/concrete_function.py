@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import re
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -22,7 +23,7 @@ from headrace._engine.core.state import state
 from headrace._engine.core.tensor import EagerTensor, Tensor, TensorSpec
 from headrace._engine.core.trackable import Trackable
 from headrace._engine.transforms import legacy
-from headrace._engine.transforms.trace_key import is_taken_apart
+from headrace._engine.transforms.trace_key import is_taken_apart, weakened
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
@@ -107,18 +108,34 @@ class ConcreteFunction(Trackable):
         """The function's inputs are the signature's tensors in flat order, then the captures."""
         self.function = function
         self.captured_inputs = list(captured_inputs)
-        self.structured_input_signature = structured_input_signature
+        self._specs = lambda: structured_input_signature
         self.structured_outputs = structured_outputs
-        self.variables = tuple(variables)
+        self.variables = variables
         self._python_signature = python_signature
         self._output_leaves = nest.flatten(structured_outputs, expand_composites=True)
         self._output_dtypes = [tensor.dtype for tensor in function.outputs]
 
+    structured_input_signature = property(lambda self: self._specs())
     name = property(lambda self: self.function.name.encode())
     graph = property(lambda self: self.function.graph)
     inputs = property(lambda self: self.function.inputs)
     outputs = property(lambda self: self.function.outputs)
     trainable_variables = property(lambda self: tuple(v for v in self.variables if v.trainable))
+
+    @property
+    def variables(self) -> tuple[Any, ...]:
+        """The variables that the function reads."""
+        return tuple([each for each in self._variables() if each is not None])
+
+    @variables.setter
+    def variables(self, variables: Sequence[Any]) -> None:
+        self._variables = lambda: variables
+
+    def let_go_of(self, arguments: Sequence[Any]) -> None:
+        """Stop keeping some arguments alive, since the trace is dropped when one of them dies."""
+        self._specs = self.graph.signature = weakened(self._specs(), arguments)
+        self._variables = weakened(self.variables, arguments)
+        self.graph.variables_read = weakref.WeakValueDictionary(self.graph.variables_read)
 
     @property
     def function_def(self) -> Any:
@@ -261,7 +278,7 @@ def trace(
         leaves = [None if leaf is None else raw.Identity(leaf) for leaf in leaves]
         result = nest.pack_sequence_as(result, leaves, expand_composites=True)
         function = graph.finish(leaf for leaf in leaves if leaf is not None)
-    graph.structured_input_signature, graph.structured_outputs = specs, result
+    graph.signature, graph.structured_outputs = lambda: specs, result
     return ConcreteFunction(
         function, graph.external_captures, specs, result, graph.variables, python_signature
     )

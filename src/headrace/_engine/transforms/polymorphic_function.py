@@ -13,6 +13,7 @@ from typing import Any
 
 from headrace._engine.core import hooks, nest, scopes
 from headrace._engine.core.composite import TypeSpec
+from headrace._engine.core.locks import new_lock
 from headrace._engine.core.origin import without_our_frames
 from headrace._engine.core.state import outermost_graph, override, settings, state
 from headrace._engine.core.tensor import SymbolicTensor
@@ -76,10 +77,12 @@ class PolymorphicFunction(Trackable):
         self._methods: dict[int, tuple[Any, PolymorphicFunction]] = {}
         self._created_variables: list[Any] = []
         self._trace_count = 0
-        self._lock = threading.RLock()
+        self._last_traced: dict[str, Any] | None = {}  # None after the warning about retracing.
+        self._lock = new_lock()
 
     def __getstate__(self) -> dict[str, Any]:
-        caches = ("_traces", "_plain_calls", "_watched", "_methods", "_lock", "_signature")
+        caches = {"_traces", "_plain_calls", "_watched", "_methods", "_last_traced"}
+        caches |= {"_lock", "_signature"}
         return {key: value for key, value in vars(self).items() if key not in caches}
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
@@ -160,6 +163,8 @@ class PolymorphicFunction(Trackable):
             if not _captures_open_trace(concrete):
                 traces, watchers = self._traces, self._watched
                 traces[key] = concrete
+                if watched:
+                    concrete.let_go_of(watched)
                 watchers[key] = [
                     keys.on_death(each, lambda: (traces.pop(key, None), watchers.pop(key, None)))
                     for each in watched
@@ -212,31 +217,34 @@ class PolymorphicFunction(Trackable):
             concrete = trace(self._name, body, specs, self._signature)
         concrete.function.attrs["_XlaMustCompile"] = bool(self._jit_compile)
         concrete.trace_context = state.trace_context
-        concrete.traced_again = self._tracer(specs)
+        concrete.traced_again = self._tracer(concrete.graph)
         self._trace_count += 1
         return concrete, created
 
-    def _tracer(self, specs: Arguments) -> Callable[[], ConcreteFunction]:
+    def _tracer(self, graph: Any) -> Callable[[], ConcreteFunction]:
         """A way to trace again that does not keep this function, or a method's instance, alive."""
         options = self.python_function, self.input_signature, self._autograph, self._jit_compile
-        return lambda: PolymorphicFunction(*options)._trace(specs, False)[0]
+        return lambda: PolymorphicFunction(*options)._trace(graph.signature(), False)[0]
 
     def _warn_if_retracing(self, specs: Arguments) -> None:
-        if self._trace_count != _RETRACES_BEFORE_WARNING or not self._traces:
+        old = self._last_traced
+        if old is None or self._trace_count < _RETRACES_BEFORE_WARNING - 2:
             return
-        before = list(self._traces.values())[-1].structured_input_signature
-        old, new = (
-            dict(zip(argument_names(self._signature, len(args)), args, strict=True)) | kwargs
-            for args, kwargs in (before, specs)
-        )
 
         def summary(argument: Any) -> Any:
             # Each variable gets a trace of its own, which the caller can do nothing about.
             leaves = [None if isinstance(x, Variable) else x for x in nest.flatten(argument)]
-            return keys.trace_key(leaves, id)
+            watched: list[Any] = []
+            key = keys.trace_key(leaves, watched.append)
+            # A new object may have the id of a dead one, but not its weak reference.
+            return key, [weakref.ref(x) for x in watched if type(x).__weakrefoffset__]
 
-        changed = [name for name in new if summary(new[name]) != summary(old.get(name))]
-        if changed:
+        names = argument_names(self._signature, len(specs[0]))
+        named = dict(zip(names, specs[0], strict=True)) | specs[1]
+        new = self._last_traced = {name: summary(value) for name, value in named.items()}
+        changed = [name for name in new if new[name] != old.get(name)]
+        if changed and old and self._trace_count >= _RETRACES_BEFORE_WARNING:
+            self._last_traced = None
             warnings.warn(
                 f"{self._name} keeps being traced again, because {', '.join(changed)} changes. "
                 "Pass tensors in place of Python values, and give changing shapes an "

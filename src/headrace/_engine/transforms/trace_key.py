@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -118,6 +118,19 @@ def on_death(value: Any, callback: Callable[[], object]) -> Any:
         return weakref.ref(value, lambda _: callback())
     except TypeError:
         return value
+
+
+class _Weak(weakref.ref[Any]):
+    """Stands for an argument, and unlike a reference that the user passed, is followed."""
+
+
+def weakened(structure: Any, objects: Sequence[Any]) -> Callable[[], Any]:
+    """A way to get a structure back that does not keep `objects` alive. Dead ones become None."""
+    ids = {id(each) for each in objects if type(each).__weakrefoffset__}
+    if ids.isdisjoint(map(id, nest.flatten(structure))):
+        return lambda: structure
+    weak = nest.map_structure(lambda x: _Weak(x) if id(x) in ids else x, structure)
+    return lambda: nest.map_structure(lambda x: x() if type(x) is _Weak else x, weak)
 
 
 def generalized(old: Any, new: Any) -> Any:

@@ -8,6 +8,7 @@ from typing import Any
 
 from headrace._engine.core.function import Function
 from headrace._engine.core.registry import Effect
+from headrace._engine.ops._seeds import draws_seeded
 from headrace.data._ops.mapping import CALLING
 from headrace.data._ops.selecting import INPUT, Relay
 from headrace.data._ops.source import (
@@ -132,6 +133,8 @@ class Interleave(FlatMap):
         at_least(1, cycle_length=self._cycle, block_length=block)
         if width != AUTOTUNE:
             at_least(1, num_parallel_calls=width)
+        if draws_seeded(f):  # The datasets share their random ops, so they must take turns.
+            width = 1
         self._depth = 0 if width == 1 else 2 * block if depth == AUTOTUNE else depth
         self._at_once = width != AUTOTUNE and not self.is_pure
 

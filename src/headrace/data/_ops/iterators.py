@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import threading
 import uuid
 import weakref
 from typing import Any
@@ -13,6 +12,7 @@ import numpy as np
 from headrace._engine.core import errors
 from headrace._engine.core.attrs import Attr
 from headrace._engine.core.function import Function
+from headrace._engine.core.locks import new_lock
 from headrace._engine.core.origin import Origin
 from headrace._engine.core.registry import Effect, OpDef, define_op
 from headrace._engine.core.resources import box, current_store
@@ -28,7 +28,7 @@ class Cursor:
     """A position in a dataset, which any thread may advance."""
 
     def __init__(self, source: Source | None = None) -> None:
-        self._lock = threading.RLock()
+        self._lock = new_lock()
         self._items: Items | None = None if source is None else source.elements()
         self.name = b""
 

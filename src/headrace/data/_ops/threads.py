@@ -7,6 +7,7 @@ for threads and could tell, a stream starts in its reader's thread and moves onc
 from __future__ import annotations
 
 import collections
+import functools
 import itertools
 import os
 import queue
@@ -15,7 +16,10 @@ import time
 from collections.abc import Callable, Generator
 from typing import Any
 
+from headrace._engine.core import errors
+from headrace._engine.core.locks import Forks
 from headrace._engine.core.state import state
+from headrace._engine.ops._seeds import turn
 from headrace.data._ops.source import AUTOTUNE, Items
 
 _SLOW_SECONDS = 300e-6
@@ -71,7 +75,12 @@ def _produce(items: Items, permits: Any, results: Any, stopped: threading.Event)
         results.put((None, error))
 
 
-def _received(results: Any) -> Any:
+def _received(results: Any, forks: int) -> Any:
+    if forks != Forks.count:
+        raise errors.FailedPreconditionError.of(
+            "This iterator's threads stayed in the process that forked this one. "
+            "Make a new iterator here."
+        )
     item, error = results.get()
     if error is not None:
         raise error
@@ -85,13 +94,13 @@ def read_ahead(items: Items, depth: int, at_once: bool) -> Items:
         return
     permits: Any = queue.SimpleQueue()
     results: Any = queue.SimpleQueue()
-    stopped = threading.Event()
+    stopped, forks = threading.Event(), Forks.count
     owed = _AUTOMATIC_DEPTH if depth == AUTOTUNE else depth
     _start(_produce, items, permits, results, stopped)
     try:
         for _ in range(min(owed, 1 << 16)):
             permits.put(True)
-        while (item := _received(results)) is not _END:
+        while (item := _received(results, forks)) is not _END:
             permits.put(True)
             yield item
     finally:
@@ -99,12 +108,37 @@ def read_ahead(items: Items, depth: int, at_once: bool) -> Items:
         permits.put(False)
 
 
-def _serve(step: Callable[[Any], Any], tasks: Any, stopped: threading.Event) -> None:
-    while (task := tasks.get()) and not stopped.is_set():
+class _Order:
+    """Lets a call wait for all earlier ones, so that seeded draws come as in a plain map."""
+
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self._first_open = 0
+        self._finished: set[int] = set()
+
+    def wait(self, index: int) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: self._first_open == index)
+
+    def finish(self, index: int) -> None:
+        with self._changed:
+            self._finished.add(index)
+            while self._first_open in self._finished:
+                self._finished.remove(self._first_open)
+                self._first_open += 1
+            self._changed.notify_all()
+
+
+def _serve(step: Callable[[Any], Any], tasks: Any, stopped: threading.Event, order: _Order) -> None:
+    while task := tasks.get():
+        index, item, result = task
+        turn.wait = functools.partial(order.wait, index)
         try:
-            task[1].put((step(task[0]), None))
+            if not stopped.is_set():
+                result.put((step(item), None))
         except BaseException as error:
-            task[1].put((None, error))
+            result.put((None, error))
+        order.finish(index)
 
 
 def map_in_order(step: Callable[[Any], Any], items: Items, width: int, at_once: bool) -> Items:
@@ -114,20 +148,20 @@ def map_in_order(step: Callable[[Any], Any], items: Items, width: int, at_once: 
         yield from map(step, items)
         return
     tasks: Any = queue.SimpleQueue()
-    stopped = threading.Event()
+    stopped, order, forks = threading.Event(), _Order(), Forks.count
     waiting: collections.deque[Any] = collections.deque()
     workers = 0
     try:
-        for item in items:
+        for index, item in enumerate(items):
             if workers < width:
                 workers += 1
-                _start(_serve, step, tasks, stopped)
+                _start(_serve, step, tasks, stopped, order)
             waiting.append(queue.SimpleQueue())
-            tasks.put((item, waiting[-1]))
+            tasks.put((index, item, waiting[-1]))
             if len(waiting) > width:
-                yield _received(waiting.popleft())
+                yield _received(waiting.popleft(), forks)
         while waiting:
-            yield _received(waiting.popleft())
+            yield _received(waiting.popleft(), forks)
     finally:
         stopped.set()
         for _ in range(workers):

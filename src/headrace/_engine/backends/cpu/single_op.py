@@ -130,6 +130,8 @@ def plan_for(op: OpDef, attrs: Attrs, arrays: Sequence[np.ndarray]) -> _native.P
 
     It is valid for the same dtypes and shapes, and the same values at `by_value_inputs`.
     """
+    if find_lowering(op.name) is None:
+        return None  # And the cache must not keep its attributes, which may hold whole graphs.
     op_key = op, _native.instruction_set(), attrs_key(op, attrs)
     try:
         planner = _planners[op_key]

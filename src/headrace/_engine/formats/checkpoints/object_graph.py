@@ -176,6 +176,12 @@ class Restoration:
             if isinstance(node, AutoTrackable):
                 node._await(ANY_NAME, self._restore_by_name)
 
+    def _misfit(self, node: Any, keys: dict[str, str]) -> ValueError:
+        return ValueError(
+            f"Cannot restore a {type(node).__name__} from {self.reader.prefix}, which holds "
+            f"another kind of state in its place: {list(keys.values())}."
+        )
+
     def _assign(self, targets: list[tuple[Any, dict[str, str]]]) -> None:
         loaded = []
         for node, keys in targets:
@@ -184,18 +190,23 @@ class Restoration:
                 for name, key in keys.items()
             }
             value = tensors.get(VARIABLE_VALUE)
+            if value is not None and not hasattr(node, "dtype"):
+                raise self._misfit(node, keys)
             if value is not None and (
                 value.dtype != node.dtype or not value.shape.is_compatible_with(node.shape)
             ):
                 raise ValueError(
                     f"Received incompatible tensor with shape {value.shape} and dtype "
                     f"{value.dtype.name} from {self.reader.prefix} when attempting to restore "
-                    f"{keys[VARIABLE_VALUE]}, of shape {node.shape} and dtype {node.dtype!r}."
+                    f"{keys[VARIABLE_VALUE]!r}, of shape {node.shape} and dtype {node.dtype!r}."
                 )
             loaded.append(tensors)
         with init_scope():
             for (node, keys), tensors in zip(targets, loaded, strict=True):
                 if tensors:
-                    self.graph_updates.append(node._restore_from_tensors(tensors))
+                    try:
+                        self.graph_updates.append(node._restore_from_tensors(tensors))
+                    except KeyError as error:
+                        raise self._misfit(node, keys) from error
                     self.restored[id(node)] = node
                     self.used_keys.update(keys.values())

@@ -9,9 +9,10 @@ from __future__ import annotations
 import functools
 import importlib
 import os
-import threading
 from types import ModuleType
 from typing import Any
+
+from headrace._engine.core.locks import new_lock
 
 # Each .proto file, in the order of search, with the files that it imports.
 _FILES = {
@@ -68,7 +69,7 @@ MODULE_PATHS = {
     for package, names in packages.items()
     for name in names.split()
 }
-_lock = threading.RLock()
+_lock = new_lock()
 
 
 @functools.cache

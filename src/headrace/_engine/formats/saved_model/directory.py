@@ -73,6 +73,20 @@ def read_saved_model(folder: str) -> Any:
     return saved_model
 
 
+@contextlib.contextmanager
+def blaming(folder: object) -> Iterator[None]:
+    """Report the failure to follow a reference, from one part of a model to another, as damage."""
+    from google.protobuf.message import DecodeError
+
+    try:
+        yield
+    except (LookupError, AttributeError, TypeError, DecodeError) as error:
+        raise errors.DataLossError.of(
+            f"The SavedModel in {folder} is damaged: its parts do not fit together "
+            f"({type(error).__name__}: {error})."
+        ) from error
+
+
 def _header(data: bytes, start: int = 0) -> bytes:
     rest = memoryview(data)[start:]
     return _CHECKSUM.pack(_CHECKSUM_TAG, zlib.crc32(rest), len(rest))

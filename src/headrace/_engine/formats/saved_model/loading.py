@@ -131,7 +131,8 @@ class _Loader:
     def object(self, index: int, name: str = "restored_function") -> Any:
         """The object for a node. One that has children gets them later."""
         if index not in self.objects:
-            self.objects[index] = self._create(index, self._node(index), name)
+            with directory.blaming(self.folder):
+                self.objects[index] = self._create(index, self._node(index), name)
         return self.objects[index]
 
     def _create(self, index: int, node: Any, name: str) -> Any:
@@ -262,7 +263,10 @@ class _Loader:
             inputs = self.library[name].inputs
             arguments = inputs[: len(inputs) - len(saved.bound_inputs)]
             return tuple(map(TensorSpec.from_tensor, arguments)), {}
-        return tuple(specs[0]), specs[1]
+        match specs:
+            case [list() | tuple() as args, dict() as kwargs]:
+                return tuple(args), kwargs
+        raise self._damaged(f"it does not describe the arguments of the function {name!r}.")
 
     def _captured(self, index: int) -> Tensor:
         value = self.object(index)
@@ -325,7 +329,7 @@ def load(export_dir: Any, tags: Iterable[str] | str | None = None, options: Any 
     # Resources are found by name, and two loads of one model must not share theirs.
     library.shared_suffix = f"_load_{os.urandom(6).hex()}"
     weakref.finalize(source, _forget_resources, library.shared_suffix)
-    with init_scope(), passing_models_own():
+    with init_scope(), passing_models_own(), directory.blaming(folder):
         if meta_graph.HasField("object_graph_def"):
             loader = _Loader(meta_graph, folder, library, options)
             root = loader.load()

@@ -124,14 +124,17 @@ def _collected(meta_graph: Any, key: str) -> list[str]:
     return [protos.VariableDef.FromString(each).variable_name for each in listed]
 
 
-def _signature(whole: WrappedFunction, name: str, proto: Any) -> WrappedFunction:
-    feeds = {key: element_of(proto.inputs[key], whole.graph) for key in sorted(proto.inputs)}
-    fetches = {key: element_of(proto.outputs[key], whole.graph) for key in sorted(proto.outputs)}
-    specs = {
-        key: TensorSpec(x.shape, x.dtype, key) if isinstance(x, Tensor) else x._type_spec
-        for key, x in feeds.items()
-    }
-    return whole.prune(nest.flatten(feeds), fetches, name, ((), specs))
+def _signature(whole: WrappedFunction, name: str, proto: Any, folder: str) -> WrappedFunction:
+    with directory.blaming(folder):
+        feeds, fetches = (
+            {key: element_of(infos[key], whole.graph) for key in sorted(infos)}
+            for infos in (proto.inputs, proto.outputs)
+        )
+        specs = {
+            key: TensorSpec(x.shape, x.dtype, key) if isinstance(x, Tensor) else x._type_spec
+            for key, x in feeds.items()
+        }
+        return whole.prune(nest.flatten(feeds), fetches, name, ((), specs))
 
 
 class _Initializer(restored.RestoredResource):
@@ -178,7 +181,7 @@ def load_graph(meta_graph: Any, folder: str, library: FunctionLibrary) -> Any:
     root.asset_paths = list(assets.values())
     root.signatures = restored.SignatureMap(
         {
-            name: functools.partial(_signature, whole, name, proto)
+            name: functools.partial(_signature, whole, name, proto, folder)
             for name, proto in sorted(meta_graph.signature_def.items())
             if not name.startswith("__saved_model_")
         }

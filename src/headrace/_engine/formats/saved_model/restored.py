@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from headrace._engine.core import dtypes, nest
+from headrace._engine.core import dtypes, errors, nest
 from headrace._engine.core.composite import TypeSpec
 from headrace._engine.core.convert import convert_to_tensor
 from headrace._engine.core.file_access import note_passed, passing_models_own
@@ -163,12 +163,19 @@ def python_signature(function_spec: Any) -> inspect.Signature | None:
         spec = read_structure(function_spec.fullargspec)
     except NotImplementedError:
         return None
-    if spec is None:
-        return None
+    try:
+        return None if spec is None else _signature_of(spec, function_spec.is_method)
+    except (AttributeError, TypeError, IndexError) as error:
+        raise errors.DataLossError.of(
+            f"The SavedModel is damaged: {spec!r} does not describe a function's parameters."
+        ) from error
+
+
+def _signature_of(spec: Any, is_method: bool) -> inspect.Signature | None:
     defaults = dict(zip(spec.args[::-1], (spec.defaults or ())[::-1], strict=False))
     defaults |= getattr(spec, "kwonlydefaults", None) or {}
     kinds = {
-        _Parameter.POSITIONAL_OR_KEYWORD: spec.args[function_spec.is_method :],
+        _Parameter.POSITIONAL_OR_KEYWORD: spec.args[is_method:],
         _Parameter.VAR_POSITIONAL: [spec.varargs],
         _Parameter.KEYWORD_ONLY: getattr(spec, "kwonlyargs", None) or (),
         _Parameter.VAR_KEYWORD: [spec[2]],
@@ -239,7 +246,10 @@ class RestoredFunction(PolymorphicFunction):
         return dict(zip(names, args, strict=True)) | dict(sorted(kwargs.items()))
 
     def _match(self, args: Any, kwargs: Any) -> tuple[ConcreteFunction, list[Any]]:
-        self._signature.bind_partial(*args, **kwargs)
+        try:
+            self._signature.bind_partial(*args, **kwargs)
+        except TypeError as error:
+            raise TypeError(f"{self._name}{self._signature}: {error}") from None
         parameters = self._signature.parameters.values()
         defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
         given = defaults | self._by_name(args, kwargs)

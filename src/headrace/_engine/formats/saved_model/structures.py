@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace._engine.core import dtypes, nest
+from headrace._engine.core import dtypes, errors, nest
 from headrace._engine.core.composite import CompositeTensor, TypeSpec
 from headrace._engine.core.dtypes import DType
 from headrace._engine.core.graph import Graph, Operation
@@ -111,6 +111,15 @@ def _named_tuple(name: str, fields: tuple[str, ...]) -> Any:
 
 def read_structure(proto: Any) -> Any:
     """The value of a StructuredValue."""
+    try:
+        return _read_structure(proto)
+    except (TypeError, ValueError, AttributeError, LookupError) as error:
+        raise errors.DataLossError.of(
+            f"The SavedModel is damaged: it has an invalid {proto.WhichOneof('kind')} ({error})."
+        ) from error
+
+
+def _read_structure(proto: Any) -> Any:
     kind = proto.WhichOneof("kind")
     if kind in (None, "none_value"):
         return None

@@ -1,0 +1,128 @@
+"""Whatever a program makes and drops is freed."""
+
+import os
+
+import numpy as np
+import pytest
+
+import headrace as tf
+from tests.saved_models import models
+from tests.stress.harness import assert_leaves_nothing
+
+v1 = tf.compat.v1
+shared = tf.Variable(tf.ones([8, 8]))
+WORK = {}
+
+
+def work(function):
+    WORK[function.__name__] = function
+    return function
+
+
+@work
+def functions(index):
+    own = tf.Variable(tf.fill([8, 8], float(index)))
+
+    @tf.function
+    def step(x):
+        with tf.GradientTape() as tape:
+            y = tf.nn.dropout(x @ shared @ own, 0.5, seed=index) + index
+            if y[0, 0] > 0:
+                y = -y
+        own.assign_sub(tape.gradient(y, own))
+
+    for _ in range(3):
+        step(tf.ones([2, 8]))
+
+
+@work
+def functions_from_new_source(index):
+    scope = {"tf": tf}
+    exec(f"def f{index}(x): return tf.map_fn(lambda row: row + {index}, x)", scope)
+    tf.function(scope[f"f{index}"])(tf.ones([2]))
+
+
+class Layer(tf.Module):
+    @tf.function
+    def __call__(self, x):
+        return x * self.scale
+
+
+@tf.function
+def apply(layer, variable):
+    return layer(variable)
+
+
+@work
+def arguments_of_a_lasting_function(index):
+    layer = Layer()
+    layer.scale = tf.Variable(2.0)
+    apply(layer, tf.Variable(1.0))
+
+
+@work
+def sessions(index):
+    with tf.Graph().as_default():
+        x, weights = v1.placeholder(tf.float32, [None, 8]), v1.get_variable("w", [8, 8])
+        step = v1.train.GradientDescentOptimizer(0.1).minimize(x @ weights)
+        session = v1.Session()
+        session.run(v1.global_variables_initializer())
+        for _ in range(3):
+            session.run(step, {x: np.ones([2, 8])})
+
+
+@work
+def datasets(index):
+    data = tf.data.Dataset.range(9).shuffle(4).map(lambda x: x + index, 2).cache().batch(2)
+    next(iter(data.prefetch(1)))
+    made = tf.data.Dataset.from_generator(lambda: [index], tf.int32)
+    list(made.map(lambda x: tf.py_function(lambda y: y * y, [x], tf.int32)))
+
+
+@work
+def tables_and_tapes(index):
+    table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer([f"{index}"], [1]), 0)
+    tf.function(lambda: table.lookup(tf.constant("1")))()
+    tf.lookup.experimental.MutableHashTable(tf.int64, tf.int64, 0).insert(index, 1)
+    tf.queue.FIFOQueue(2, tf.int32).enqueue(index)
+    doubled = tf.custom_gradient(lambda x: (x * 2, lambda upstream: upstream * index))
+    with tf.GradientTape(persistent=True) as tape:
+        y = doubled(shared[0, :2])
+    tape.jacobian(y, shared)
+
+
+@work
+def checkpoints(index):
+    checkpoint = tf.train.Checkpoint(shared=shared, own=tf.Variable(index))
+    checkpoint.read(checkpoint.write("checkpoint"))
+
+
+@work
+def loaded_models(index):
+    if not os.path.exists("model"):
+        models.write_objects(tf, "model")
+    model = tf.saved_model.load("model")
+    for _ in range(3):
+        model.signatures["serving_default"](rows=tf.constant(models.X))
+    model.state()
+
+
+@work
+def loaded_graphs(index):
+    if not os.path.exists("graph"):
+        models.write_graph(tf, os.path.abspath("graph"))
+    tf.saved_model.load("graph", ["serve"]).signatures["f"](rows=tf.constant(models.X))
+
+
+@work
+def errors(index):
+    for function in (tf.gather, tf.function(tf.gather)):
+        with pytest.raises(tf.errors.InvalidArgumentError):
+            function(shared, tf.constant(index + 8))
+
+
+@pytest.mark.filterwarnings("ignore:.*traced again")
+@pytest.mark.parametrize("name", WORK)
+def test_nothing_is_left_behind(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert_leaves_nothing(WORK[name])
