@@ -109,3 +109,11 @@ def test_a_model_can_be_frozen():
     np.testing.assert_allclose(frozen(x)[0], expected, rtol=1e-6)
     assert [node.name for node in graph_def.node if node.op == "Placeholder"] == ["x"]
     assert not any("Variable" in node.op or "Resource" in node.op for node in graph_def.node)
+
+
+def test_split_dataset_unbatches_only_what_is_batched():
+    rows = tf.data.Dataset.from_tensor_slices(np.arange(16).reshape(8, 2))
+    for dataset, shape in ((rows, [2]), (rows.batch(2), [2, 2]), (rows.batch(2).take(4), [2, 2])):
+        left, right = tf.keras.utils.split_dataset(dataset, 0.75)
+        assert [*next(iter(left)).shape] == shape
+        assert np.concatenate([*left, *right], None).tolist() == [*range(16)]

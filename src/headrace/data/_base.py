@@ -48,7 +48,6 @@ class DatasetBase(DatasetV2):
     _sources: tuple[Any, ...] = ()
     _recipe: Any = None  # The op type, inputs and attributes, so that a rewrite can remake it.
     _last_batch_size: Any = None  # Of the last `batch` on the way to this dataset.
-    _batch_size: Any = None
 
     @classmethod
     def _of(cls, variant: Tensor, spec: Any, label: str = "_VariantDataset") -> Any:
@@ -72,7 +71,7 @@ class DatasetBase(DatasetV2):
         result = cls._of(op(*inputs, **typed | attrs), spec, label)
         result._sources, result._recipe = tuple(sources), (op.name, given, typed | attrs)
         for source in sources:
-            result._last_batch_size = result._batch_size = source._last_batch_size
+            result._last_batch_size = source._last_batch_size
             if source._options is not None:
                 result._options = result.options().merge(source._options)
         return result

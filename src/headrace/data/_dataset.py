@@ -320,7 +320,7 @@ class Dataset(DatasetBase):
         size = int64(size)
         spec = _structure.batched(row_spec, _static_size(size, drop))
         result = self._then(op, size, *more, drop, spec=spec)
-        result._last_batch_size = result._batch_size = size
+        result._last_batch_size = result._batch_size = size  # Keras looks for the second.
         return result
 
     def padded_batch(
@@ -365,7 +365,7 @@ class Dataset(DatasetBase):
         result = self._with_rows_apart()._then(
             raw.RebatchDatasetV2, sizes, drop_remainder, spec=spec
         )
-        result._last_batch_size = result._batch_size = None if size is None else int64(size)
+        result._last_batch_size = None if size is None else int64(size)
         return result
 
     def window(

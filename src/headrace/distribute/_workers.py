@@ -148,7 +148,7 @@ class MultiWorkerMirroredStrategy(MirroredStrategy):
             if workers.count > 1 and not _ends_together(dataset, workers):
                 shared._layout = dataclasses.replace(shared._layout, workers=workers)
             return shared
-        if own._batch_size is None or workers.count == 1:
+        if own._last_batch_size is None or workers.count == 1:
             return DistributedDataset(own, extended, splits=True, shared=False)
         batches = replica_batches(own, self.num_replicas_in_sync, extended._first_replica)
         return DistributedDataset(batches, extended, splits=False)

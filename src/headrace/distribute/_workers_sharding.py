@@ -131,7 +131,7 @@ def replica_batches(dataset: Any, replicas: int, first: int) -> Any:
     Workers start at their own replica's size, so a step has the global size even if that does
     not divide.
     """
-    size, numbers = dataset._batch_size, (raw.Range(int64(0), replicas, 1) + first) % replicas
+    size, numbers = dataset._last_batch_size, (raw.Range(int64(0), replicas, 1) + first) % replicas
     sizes = (size + replicas - 1 - numbers) // replicas
     is_tuple = type(dataset.element_spec) is tuple
     # One batch at a time, as rows of different batches may be padded to different lengths.
