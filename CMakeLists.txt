@@ -1,5 +1,14 @@
 cmake_minimum_required(VERSION 3.18...4.0)
-project(headrace LANGUAGES CXX)
+project(headrace LANGUAGES NONE)
+
+include(CheckLanguage)
+check_language(CXX)
+if(NOT CMAKE_CXX_COMPILER)
+  unset(CMAKE_CXX_COMPILER CACHE)  # So that the next attempt looks again.
+  message(FATAL_ERROR "headrace needs a C++17 compiler, and found none that works. Install one "
+          "(`apt install g++`, `dnf install gcc-c++` or `xcode-select --install`), or set CXX.")
+endif()
+enable_language(CXX)
 
 option(HEADRACE_WERROR "Treat compiler warnings as errors" OFF)
 option(HEADRACE_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
@@ -18,7 +27,11 @@ if(CCACHE)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
 endif()
 
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+find_package(Python 3.11 COMPONENTS Interpreter Development.Module NumPy)
+if(NOT Python_FOUND)
+  message(FATAL_ERROR "headrace needs Python 3.11 or later with its headers, and NumPy. For the "
+          "headers, run `apt install python3-dev` or `dnf install python3-devel`.")
+endif()
 find_package(Threads REQUIRED)
 
 add_compile_options(-Wall -Wextra -fno-math-errno -fno-strict-aliasing)

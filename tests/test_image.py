@@ -11,7 +11,7 @@ PIXELS = np.random.default_rng(0).integers(0, 256, (40, 48, 3), np.uint8)
 def test_a_missing_pillow_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "PIL.Image", None)
     file = tf.image.encode_png(PIXELS)
-    with pytest.raises(tf.errors.UnimplementedError, match=r"pip install headrace\[image\]"):
+    with pytest.raises(tf.errors.UnimplementedError, match=r"pip install '\.\[image\]'"):
         tf.image.decode_png(file)
 
 

@@ -116,4 +116,4 @@ except tf.errors.UnimplementedError as error:
 """
     output = subprocess.check_output([sys.executable, "-c", program], text=True)
     assert output.split()[:2] == ["0.8427", "0.5"]
-    assert "pip install headrace[scipy]" in output
+    assert "pip install '.[scipy]'" in output

@@ -58,7 +58,7 @@ def test_all_import_paths_lead_to_keras():
 
 def test_without_keras_the_error_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "keras", None)
-    with pytest.raises(ImportError, match=r"pip install 'headrace\[keras\]'"):
+    with pytest.raises(ImportError, match=r"pip install '\.\[keras\]'"):
         load_keras()
 
 

@@ -9,6 +9,7 @@ import sys
 from types import ModuleType
 
 from headrace._alias import alias_tensorflow
+from headrace._engine.core.extras import install_advice
 
 
 def load_keras() -> ModuleType:
@@ -16,7 +17,7 @@ def load_keras() -> ModuleType:
     is_legacy = os.environ.get("TF_USE_LEGACY_KERAS", "").lower() in ("1", "true")
     if not is_legacy and importlib.util.find_spec("keras") is None:
         raise ModuleNotFoundError(
-            "tf.keras needs Keras 3. Install it with: pip install 'headrace[keras]'", name="keras"
+            f"tf.keras needs Keras 3. {install_advice('keras')}", name="keras"
         )
     tensorflow = sys.modules.get("tensorflow")
     if tensorflow is None:
@@ -34,7 +35,5 @@ def load_keras() -> ModuleType:
         return importlib.import_module("tf_keras.api._v2.keras")
     version = importlib.import_module("keras").__version__
     if int(version.partition(".")[0]) < 3:
-        raise ImportError(
-            f"tf.keras needs Keras 3, not {version}. Upgrade with: pip install 'headrace[keras]'"
-        )
+        raise ImportError(f"tf.keras needs Keras 3, not {version}. {install_advice('keras')}")
     return importlib.import_module("keras._tf_keras.keras")

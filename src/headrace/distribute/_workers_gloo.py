@@ -19,15 +19,14 @@ from typing import Any
 import numpy as np
 
 from headrace._engine.core import errors
+from headrace._engine.core.extras import install_advice
 
 try:
     import jax
     from jax.sharding import Mesh, NamedSharding, PartitionSpec
     from jaxlib import _jax, xla_client
 except ImportError as error:
-    raise ImportError(
-        "A cluster of several workers needs JAX: pip install 'headrace[xla]'"
-    ) from error
+    raise ImportError(f"A cluster of several workers needs JAX. {install_advice('xla')}") from error
 
 # JAX ends the process when one of its own deadlines passes, so ours must always come first.
 _NEVER = 7 * 24 * 3600

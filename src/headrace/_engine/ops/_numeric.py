@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from headrace._engine.core import dtypes, errors
+from headrace._engine.core.extras import install_advice
 from headrace._engine.core.lookup import raw
 from headrace._engine.core.tensor import Tensor
 from headrace._engine.ops._rules import int_vector
@@ -50,7 +51,7 @@ def scipy_module(name: str) -> Any:
         return importlib.import_module(f"scipy.{name}")
     except ImportError:
         raise errors.UnimplementedError.of(
-            "this op needs SciPy. Install it with `pip install headrace[scipy]`."
+            f"this op needs SciPy. {install_advice('scipy')}"
         ) from None
 
 

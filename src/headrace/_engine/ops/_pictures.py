@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from headrace._engine.core import errors, hooks
+from headrace._engine.core.extras import install_advice
 from headrace._engine.core.lookup import OPS
 
 _PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
@@ -27,7 +28,7 @@ def _pillow() -> Any:
         return importlib.import_module("PIL.Image")
     except ImportError:
         raise errors.UnimplementedError.of(
-            "this op needs Pillow. Install it with `pip install headrace[image]`."
+            f"this op needs Pillow. {install_advice('image')}"
         ) from None
 
 

@@ -18,6 +18,7 @@ from headrace._engine.backends.onnx.builder import (
     check_tensors,
 )
 from headrace._engine.core import errors
+from headrace._engine.core.extras import install_advice
 from headrace._engine.core.function import Function
 from headrace._engine.core.graph import Operation
 from headrace._engine.core.static import static_value
@@ -31,9 +32,7 @@ def optional_module(name: str) -> Any:
     try:
         return importlib.import_module(name)
     except ImportError as error:
-        raise ImportError(
-            f"This needs {name}. Install it with: pip install headrace[onnx]"
-        ) from error
+        raise ImportError(f"This needs {name}. {install_advice('onnx')}") from error
 
 
 def refusal(node: Operation, used_ports: Sequence[int]) -> str | None:

@@ -19,6 +19,7 @@ from headrace._engine.core.devices import (
     is_accelerator,
     placement,
 )
+from headrace._engine.core.extras import install_advice
 
 _PLUGINS = ("jax_plugins", "libtpu")  # JAX reaches no accelerator without one of these.
 
@@ -32,8 +33,7 @@ def load_jax() -> ModuleType:
         import jax
     except ImportError as error:
         raise errors.FailedPreconditionError.of(
-            f"XLA needs JAX, which could not be imported ({error}). "
-            "Install it with: pip install 'headrace[xla]'"
+            f"XLA needs JAX, which could not be imported ({error}). {install_advice('xla')}"
         ) from None
     if emulated_tpu_count() > max(jax.config.jax_num_cpu_devices, 1):  # type: ignore[attr-defined]
         with contextlib.suppress(RuntimeError):  # JAX has started: `accelerators` will say so.
