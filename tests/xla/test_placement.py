@@ -276,9 +276,9 @@ sys.modules["jax"] = None
 try:
     tf.config.list_logical_devices("TPU")
 except tf.errors.FailedPreconditionError as error:
-    print(error.message.split()[-1])
+    print("pip install '.[xla]'" in error.message)
 """
-    assert run_python(code, HEADRACE_EMULATED_TPUS="2") == ["False", "'headrace[xla]'"]
+    assert run_python(code, HEADRACE_EMULATED_TPUS="2") == ["False", "True"]
 
 
 def test_a_default_device_and_a_function_on_two():
