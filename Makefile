@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install native demo test lint format names record sanitize fuzz
+.PHONY: install native demo test lint format names record sanitize package-check fuzz
 
 # Bytecode is compiled as an installed package's would be, so that imports are quick.
 install: .venv/installed native
@@ -54,6 +54,10 @@ lint: .venv/installed
 format: .venv/installed
 	$(BIN)/python -m ruff check --fix-only --quiet .
 	$(BIN)/python -m ruff format --quiet .
+
+# Installs the last commit from a wheel and from git, and tries both. It downloads packages.
+package-check:
+	$(PYTHON) tools/package_check.py
 
 # Rewrites the table of names in docs/compatibility.md.
 names: install

@@ -12,6 +12,7 @@ from . import distribute as distribute
 from . import dtypes as dtypes
 from . import errors as errors
 from . import experimental as experimental
+from . import graph_util as graph_util
 from . import image as image
 from . import io as io
 from . import linalg as linalg
@@ -38,6 +39,7 @@ from . import tpu as tpu
 from . import train as train
 from . import types as types
 from . import version as version
+from . import xla as xla
 from ._engine.core.scopes import device as device
 from ._engine.core.devices import DeviceSpec as DeviceSpec
 from ._api.core import *
@@ -57,6 +59,14 @@ from ._api.graph_helpers import *
 from ._api.optional import *
 from ._api.convolution import *
 from ._alias import alias_tensorflow as alias_tensorflow
+
+# For editors alone. The loader reads only `from` lines, so listing the names never loads Keras.
+import keras as keras
+
+initializers = keras.initializers
+losses = keras.losses
+metrics = keras.metrics
+optimizers = keras.optimizers
 
 __version__: str
 __git_version__: str

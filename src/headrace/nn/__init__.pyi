@@ -1,3 +1,4 @@
+from . import experimental as experimental
 from ._activations import *
 from ._losses import *
 from ._convolution import *

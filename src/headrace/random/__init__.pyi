@@ -1,3 +1,4 @@
+from . import experimental as experimental
 from ._stateful import *
 from ._stateless import *
 from ._generator import *

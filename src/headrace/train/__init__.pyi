@@ -1,3 +1,4 @@
+from . import experimental as experimental
 from ._checkpoint import *
 from ._manager import *
 from ._reading import *

@@ -98,6 +98,8 @@ def _message_class(descriptor: Any) -> Any:
     cls.__reduce__ = lambda self: (cls, (), self.__getstate__())
     cls.__module__ = __name__
     cls.__qualname__ = descriptor.full_name.removeprefix(descriptor.file.package + ".")
+    fields = ", ".join(descriptor.fields_by_name) or "none"
+    cls.__doc__ = f"The protobuf message `{descriptor.full_name}`. Its fields: {fields}."
     for nested in descriptor.nested_types:
         setattr(cls, nested.name, _message_class(nested))
     return cls

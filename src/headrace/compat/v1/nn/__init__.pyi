@@ -1,3 +1,4 @@
+from . import rnn_cell as rnn_cell
 from ._windows import *
 from ._layers import *
 from ._losses import *

@@ -1,3 +1,4 @@
+from . import queue_runner as queue_runner
 from ._optimizers import *
 from ._optimizer import *
 from ._global_step import *
