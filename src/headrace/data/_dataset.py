@@ -179,6 +179,22 @@ class Dataset(DatasetBase):
 
         save(self, path, compression, shard_func, checkpoint_args)
 
+    def snapshot(
+        self, path: Any, compression: Name = "AUTO", reader_func: Any = None,
+        shard_func: Any = None, name: Name = None,
+    ) -> Dataset:  # fmt: skip
+        """Keep the first complete pass in a folder, for all later runs of an equal dataset.
+
+        `compression` and `shard_func` are hints: there is one plain shard.
+        """
+        from headrace.data._saving import snapshot
+
+        return snapshot(self, path, reader_func)
+
+    def fingerprint(self) -> Tensor:
+        """A number that is the same for datasets that are made the same way."""
+        return raw.DatasetFingerprint(self._variant_tensor)
+
     def apply(self, transformation_func: Any) -> Dataset:
         """`transformation_func(self)`."""
         result = transformation_func(self)

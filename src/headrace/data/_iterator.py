@@ -17,11 +17,14 @@ from headrace._engine.core.origin import without_our_frames
 from headrace._engine.core.resources import box
 from headrace._engine.core.state import state
 from headrace._engine.core.tensor import EagerTensor, Tensor, TensorSpec
+from headrace._engine.core.trackable import Trackable
 from headrace._engine.ops.optionals import OptionalValue
 from headrace.data import _structure
 from headrace.data._optional import Optional
 
 __all__ = ["Iterator", "IteratorSpec", "NumpyIterator"]
+
+_POSITION = "POSITION"  # Not TensorFlow's name, because it is not TensorFlow's format.
 
 
 def _packer(spec: Any) -> Callable[[Any], Any]:
@@ -56,11 +59,20 @@ class _ReadOptional(Optional):
         return self._pack(self._arrays)
 
 
-class HandleIterator:
+class HandleIterator(Trackable):
     """What the iterators of TensorFlow 1 and 2 share: a resource that gives elements."""
 
     _iterator_resource: Tensor
     element_spec: Any
+    _state_policy: Any = None
+
+    def _serialize_to_tensors(self) -> dict[str, Any]:
+        policy = getattr(self._state_policy, "name", self._state_policy) or ""
+        is_lenient = policy.lower() in ("warn", "ignore")
+        return {_POSITION: raw._IteratorPosition(self._iterator_resource, is_lenient=is_lenient)}
+
+    def _restore_from_tensors(self, restored_tensors: dict[str, Any]) -> Any:
+        return raw._ResumeIterator(self._iterator_resource, restored_tensors[_POSITION])
 
     def get_next(self, name: str | None = None) -> Any:
         """The next element. OutOfRangeError is raised at the end."""
@@ -89,7 +101,10 @@ class Iterator(HandleIterator, CompositeTensor):
     def _over(cls, dataset: Any) -> Iterator:
         resource = raw.AnonymousIteratorV3(**_structure.flat_attrs(dataset.element_spec))
         raw.MakeIterator(dataset._variant_tensor, resource)
-        return cls(resource, dataset.element_spec)
+        iterator = cls(resource, dataset.element_spec)
+        if dataset._options is not None:
+            iterator._state_policy = dataset._options.experimental_external_state_policy
+        return iterator
 
     def __iter__(self) -> Iterator:
         return self
@@ -162,7 +177,7 @@ def _to_numpy(value: Any) -> Any:
     return value._fetched_value(parts)
 
 
-class NumpyIterator:
+class NumpyIterator(Trackable):
     """Gives the elements of a dataset with NumPy arrays in place of tensors."""
 
     def __init__(self, dataset: Any) -> None:
@@ -175,3 +190,17 @@ class NumpyIterator:
         return nest.map_structure(_to_numpy, next(self._iterator))
 
     next = __next__
+
+    def save(self) -> Tensor:
+        """The position, for `restore`."""
+        return self._serialize_to_tensors()[_POSITION]
+
+    def restore(self, state: Any) -> None:
+        """Go to a position that `save` gave."""
+        self._restore_from_tensors({_POSITION: state})
+
+    def _serialize_to_tensors(self) -> dict[str, Any]:
+        return self._iterator._serialize_to_tensors()
+
+    def _restore_from_tensors(self, restored_tensors: dict[str, Any]) -> Any:
+        return self._iterator._restore_from_tensors(restored_tensors)

@@ -1,4 +1,4 @@
-"""`Dataset.save` and `Dataset.load`: a folder with the elements' type and a file per shard."""
+"""`save`, `load` and `snapshot`. A saved dataset is a folder with a file for each shard."""
 
 from __future__ import annotations
 
@@ -22,10 +22,30 @@ from headrace.data._dataset import int64_function
 from headrace.data._ops import storing
 
 _SPEC_FILE = "element_spec.pb"  # Written last, so it also says that the folder is complete.
+_COUNT_FILE = "count.txt"
 
 
 def _shards(folder: str) -> list[str]:
     return sorted(glob.glob(os.path.join(glob.escape(folder), "*.elements*")))
+
+
+def _plain(spec: Any) -> Any:
+    return nest.map_structure(lambda leaf: leaf if _structure.flat_specs(leaf) else None, spec)
+
+
+def _parts(element: Any) -> tuple[Any, ...]:
+    return tuple(part for part in nest.flatten(element, True) if part is not None)
+
+
+def _assembled(parts: Any, spec: Any) -> Any:
+    """From a dataset of `_parts`, one of the elements."""
+
+    def assemble(*tensors: Any) -> Any:
+        remaining = iter(tensors)
+        leaves = [None if s is None else next(remaining) for s in nest.flatten(spec, True)]
+        return nest.pack_sequence_as(spec, leaves, expand_composites=True)
+
+    return parts.map(assemble)
 
 
 def save(dataset: Any, path: Any, compression: Any, shard_func: Any, checkpoint_args: Any) -> None:
@@ -37,6 +57,7 @@ def save(dataset: Any, path: Any, compression: Any, shard_func: Any, checkpoint_
     shard_of = int64_function(shard_func or (lambda *element: 0), spec, "shard_func")
     captured = [*map(value_of, shard_of.captured)]
     writers: dict[int, Any] = {}
+    count = 0
     try:
         os.makedirs(folder, exist_ok=True)
         with contextlib.ExitStack() as files:
@@ -46,15 +67,16 @@ def save(dataset: Any, path: Any, compression: Any, shard_func: Any, checkpoint_
                 if shard not in writers:
                     writers[shard] = records.RecordWriter(f"{folder}/{shard:020}.tmp", kind)
                     files.callback(writers[shard].close)
-                parts = [part for part in nest.flatten(element, True) if part is not None]
-                writers[shard].write(storing.encoded(tuple(map(value_of, parts))))
+                writers[shard].write(storing.encoded(tuple(map(value_of, _parts(element)))))
+                count += 1
         for old in _shards(folder):
             os.remove(old)
         for writer in writers.values():
             os.replace(writer.path, writer.path[:-3] + "elements" + (kind and ".gz"))
-        plain = nest.map_structure(lambda s: s if _structure.flat_specs(s) else None, spec)
+        with open(os.path.join(folder, _COUNT_FILE), "wb") as file:
+            file.write(b"%d\n" % count)
         with open(os.path.join(folder, _SPEC_FILE), "wb") as file:
-            file.write(write_structure(protos.StructuredValue(), plain).SerializeToString())
+            file.write(write_structure(protos.StructuredValue(), _plain(spec)).SerializeToString())
     except OSError as error:
         raise as_op_error(error) from None
 
@@ -75,20 +97,29 @@ def load(cls: Any, path: Any, spec: Any, reader_func: Any, wait: bool) -> Any:
     if spec is not None:
         _structure.common_spec(saved, spec, "The saved elements and `element_spec`")
 
-    def read(arguments: Any) -> Any:
-        name = os.fsdecode(arguments[0].item())
-        return storing.read_elements(name, "GZIP" if name.endswith(".gz") else "")
-
-    def assemble(*tensors: Any) -> Any:
-        remaining = iter(tensors)
-        leaves = [None if s is None else next(remaining) for s in nest.flatten(saved, True)]
-        return nest.pack_sequence_as(saved, leaves, expand_composites=True)
-
     def shard(name: Any) -> Any:
-        return cls._made_by(raw._PythonDataset, parts, [name], _callback=read).map(assemble)
+        return _assembled(cls._made_by(raw._StoredDataset, parts, name), saved)
 
     names = _shards(folder)
     shards = cls.from_tensor_slices(names or [""]).take(len(names)).map(shard)
     if reader_func is not None:
         return reader_func(shards)
-    return shards.interleave(lambda each: each, max(1, len(names)))
+    elements = shards.interleave(lambda each: each, max(1, len(names)))
+    with contextlib.suppress(FileNotFoundError), open(os.path.join(folder, _COUNT_FILE)) as lines:
+        elements = elements._then(raw.AssertCardinalityDataset, int(lines.read()))
+    return elements
+
+
+def snapshot(dataset: Any, path: Any, reader_func: Any) -> Any:
+    """A cache in a file that is named after the dataset's fingerprint."""
+    folder = local_path(path)
+    try:
+        os.makedirs(folder, exist_ok=True)
+    except OSError as error:
+        raise as_op_error(error) from None
+    name = raw.StringJoin([os.path.join(folder, ""), raw.AsString(dataset.fingerprint())])
+    spec = dataset.element_spec
+    parts = dataset.map(lambda *element: _parts(element)).cache(name)
+    kept = _assembled(parts, _plain(spec))
+    kept.element_spec = spec
+    return kept if reader_func is None else reader_func(type(dataset).from_tensors(kept))

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..case import Program, f32, i64, normal
 
+TESTED_ELSEWHERE = ["DatasetFingerprint"]  # Its values are not TensorFlow's.
 Pair = collections.namedtuple("Pair", "left right")
 WORDS = ["a", "bb", "a", "ccc", "bb"]
 

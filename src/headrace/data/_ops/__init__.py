@@ -3,6 +3,7 @@
 from headrace.data._ops import (
     batching as batching,
     combining as combining,
+    epochs as epochs,
     files as files,
     grouping as grouping,
     iterators as iterators,

@@ -10,6 +10,7 @@ import numpy as np
 
 from headrace._engine.core import errors
 from headrace._engine.core.attrs import Attr
+from headrace.data._ops.positions import reading
 from headrace.data._ops.selecting import INPUT
 from headrace.data._ops.source import (
     NAMED,
@@ -83,6 +84,12 @@ class Batch(Stage):
 
     def elements(self) -> Items:
         return _recut(self.source.blocks(self._size), itertools.repeat(self._size), self._drops)
+
+    def after(self, count: int) -> Source:
+        return reading(self, self.source.after(count * self._size))
+
+    def outline(self) -> str:
+        return f"{type(self).__name__}({self._size})"
 
     def cardinality(self) -> int:
         count = self.source.cardinality()

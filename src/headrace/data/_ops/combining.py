@@ -8,8 +8,10 @@ from typing import Any
 
 from headrace._engine.core.function import Function
 from headrace._engine.core.registry import Effect
-from headrace._engine.ops._seeds import draws_seeded
+from headrace._engine.ops._seeds import draws_seeded, stream_of_seeds
 from headrace.data._ops.mapping import CALLING
+from headrace.data._ops.passes import Passes, Seeded, serials
+from headrace.data._ops.positions import all_nodes, stages
 from headrace.data._ops.selecting import INPUT, Relay
 from headrace.data._ops.source import (
     AUTOTUNE,
@@ -63,6 +65,9 @@ class Zip(Source):
         count = min(len(table[0]) for table in tables)
         return tuple(array[:count] for table in tables for array in table)
 
+    def after(self, count: int) -> Source:
+        return Zip([source.after(count) for source in self._sources])
+
 
 @dataset_op("ConcatenateDataset", f"{INPUT}, another_dataset: variant", **NAMED)
 class Concatenate(Relay):
@@ -95,20 +100,37 @@ def opened(result: Any, read: Callable[[Source], Items] = lambda s: s.elements()
 
 
 @dataset_op("FlatMapDataset", CALLING, f=FUNC, **NAMED)
-class FlatMap(Stage):
+class FlatMap(Stage, Seeded):
     def __init__(self, source: Source, captured: Any, *, f: Function) -> None:
         super().__init__(source)
         self._call = Call(f, captured)
         known = [array.item() for array in captured if array.dtype == object and not array.ndim]
         self.is_pure &= _only_makes_datasets(f) and all(getattr(x, "is_pure", True) for x in known)
+        if any(node.type in ("ShuffleDataset", "RandomDatasetV2") for node in all_nodes(f)):
+            self.passes = Passes(0, 0, True)
+
+    def _seeded(self, words: Any, item: Any) -> Any:
+        """The function's result. Its new stages that have no seed get one that can be saved."""
+        before, result = next(serials), self._call(item)
+        for stage in stages(source_in(result[0])) if type(result) is tuple else ():
+            passes: Any = getattr(stage, "passes", None)
+            if passes and not passes.is_seeded and passes.serial > before:
+                getattr(passes, "shared", passes).restart(stream_of_seeds(next(words), next(words)))
+        return result
+
+    def _results(self) -> Items:
+        if not self.passes:
+            return map(self._call, self.source.elements())
+        words = self.passes.next().each_word()
+        return (self._seeded(words, item) for item in self.source.elements())
 
     def elements(self) -> Items:
-        return itertools.chain.from_iterable(map(opened, map(self._call, self.source.elements())))
+        return itertools.chain.from_iterable(map(opened, self._results()))
 
     def blocks(self, size: int) -> Items:
         if not self.is_pure:
             return super().blocks(size)
-        results = map(self._call, self.source.elements())
+        results = self._results()
         return (b for result in results for b in opened(result, lambda s: s.blocks(size)))
 
 
@@ -139,7 +161,7 @@ class Interleave(FlatMap):
         self._at_once = width != AUTOTUNE and not self.is_pure
 
     def _streams(self) -> Items:
-        for stream in map(opened, map(self._call, self.source.elements())):
+        for stream in map(opened, self._results()):
             yield read_ahead(stream, self._depth, self._at_once) if self._depth else stream
 
     def elements(self) -> Items:
@@ -162,6 +184,9 @@ class Interleave(FlatMap):
 
     def blocks(self, size: int) -> Items:
         return super().blocks(size) if self._cycle == 1 else blocks_of(self.elements(), size)
+
+    def outline(self) -> str:
+        return f"Interleave(cycle_length={self._cycle}, block_length={self._block})"
 
 
 @dataset_op(

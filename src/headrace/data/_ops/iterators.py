@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import uuid
 import weakref
 from typing import Any
@@ -19,6 +20,7 @@ from headrace._engine.core.resources import box, current_store
 from headrace._engine.core.shape import SCALAR
 from headrace._engine.ops.files import permitted_path
 from headrace._engine.ops.optionals import OptionalValue
+from headrace.data._ops import positions
 from headrace.data._ops.source import FUNC, NAMED, TYPED, Call, Items, Source, checked, source_in
 
 _by_name: weakref.WeakValueDictionary[bytes, Cursor] = weakref.WeakValueDictionary()
@@ -29,22 +31,52 @@ class Cursor:
 
     def __init__(self, source: Source | None = None) -> None:
         self._lock = new_lock()
-        self._items: Items | None = None if source is None else source.elements()
+        self._items: Items | None = None
         self.name = b""
+        if source is not None:
+            self.start(source)
 
     def start(self, source: Source) -> None:
         """Go to the start of a dataset."""
-        self._items = source.elements()
+        self._source, self._own = source, positions.own_copy(source)
+        self._items, self._count, self._has_failed = self._own.elements(), 0, False
 
-    def next(self) -> Any:
-        """The next element, or None at the end."""
+    def _started(self) -> Items:
         if self._items is None:
             raise errors.FailedPreconditionError.of(
                 "GetNext() failed because the iterator has not been initialized. Run its "
                 "initializer before getting the next element."
             )
+        return self._items
+
+    def next(self) -> Any:
+        """The next element, or None at the end."""
         with self._lock:
-            return checked(next(self._items, None))
+            item = next(self._items or self._started(), None)
+            if item is not None:
+                self._count += 1
+                if type(item) is not tuple:
+                    self._has_failed = True
+                    raise item
+            return item
+
+    def position(self, is_lenient: bool) -> bytes:
+        """What `resume` needs to come back here."""
+        with self._lock:
+            self._started()
+            return positions.position(self._own, self._count, self._has_failed, is_lenient)
+
+    def resume(self, position: bytes) -> None:
+        """Go to a position in the same dataset. The work of getting there is left to `next`."""
+        with self._lock:
+            self._started()
+            own = positions.own_copy(self._source, is_resuming=True)
+            count, has_failed = positions.resume(own, position)
+            if has_failed or not count:  # An error shifts the batches after it.
+                self._items = itertools.islice(own.elements(), count, None)
+            else:
+                self._items = own.after(count).elements()
+            self._own, self._count, self._has_failed = own, count, has_failed
 
 
 def _define(op_type: str, signature: str, effect: Effect = Effect.WRITES, **attrs: Any) -> OpDef:
@@ -94,6 +126,16 @@ def _make_iterator_kernel(dataset: np.ndarray, iterator: np.ndarray) -> None:
     iterator.item().start(source_in(dataset))
 
 
+@_define("_IteratorPosition", "iterator: resource -> position: string", is_lenient=False).kernel
+def _position_kernel(iterator: np.ndarray, *, is_lenient: bool) -> np.ndarray:
+    return box(iterator.item().position(is_lenient))
+
+
+@_define("_ResumeIterator", "iterator: resource, position: string ->").kernel
+def _resume_kernel(iterator: np.ndarray, position: np.ndarray) -> None:
+    iterator.item().resume(position.item())
+
+
 @_define("IteratorGetNext", "iterator: resource -> components: *output_types", **TYPED).kernel
 def _get_next_kernel(iterator: np.ndarray, *, output_types: Any, output_shapes: Any) -> Any:
     element = iterator.item().next()
@@ -137,6 +179,13 @@ _define(
     Effect.NONE,
     cardinality_options="",
 ).kernel(lambda dataset: source_in(dataset).cardinality())
+
+
+@_define("DatasetFingerprint", "input_dataset: variant -> fingerprint: uint64", Effect.NONE).kernel
+def _fingerprint_kernel(dataset: np.ndarray) -> Any:
+    from headrace.data._ops.fingerprints import fingerprint
+
+    return fingerprint(source_in(dataset))
 
 
 @_define("DatasetToSingleElement", "dataset: variant -> components: *output_types", **NAMED).kernel

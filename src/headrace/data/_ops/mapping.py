@@ -15,6 +15,7 @@ from headrace._engine.core.lookup import raw
 from headrace._engine.core.state import override, state
 from headrace._engine.core.tensor import TensorSpec
 from headrace.data._ops.parsing import parse_early
+from headrace.data._ops.positions import reading
 from headrace.data._ops.source import (
     AUTOTUNE,
     FUNC,
@@ -106,9 +107,14 @@ class Map(Stage):
     def cardinality(self) -> int:
         return self.source.cardinality()
 
+    def after(self, count: int) -> Source:
+        return reading(self, self.source.after(count))
+
 
 @dataset_op("FilterDataset", CALLING, predicate=FUNC, **NAMED)
 class Filter(Stage):
+    selects = True
+
     def __init__(self, source: Source, captured: Any, *, predicate: Function) -> None:
         self._test = Call(predicate, captured)
         super().__init__(source, self._test)
@@ -146,6 +152,8 @@ class Filter(Stage):
 
 @dataset_op("TakeWhileDataset", CALLING, predicate=FUNC, **NAMED)
 class TakeWhile(Stage):
+    selects = True
+
     def __init__(self, source: Source, captured: Any, *, predicate: Function) -> None:
         self._test = Call(predicate, captured)
         super().__init__(source, self._test)

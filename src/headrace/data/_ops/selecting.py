@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import itertools
 import sys
 from collections.abc import Callable
 from typing import Any
 
 from headrace._engine.core import errors
-from headrace._engine.core.origin import Origin
-from headrace._engine.ops.files import permitted_path
+from headrace.data._ops.positions import reading
 from headrace.data._ops.source import (
     AUTOTUNE,
     INFINITE,
@@ -74,31 +72,11 @@ class Prefetch(Relay):
         depth = self._depth if self._depth == AUTOTUNE else -(-self._depth // size)
         return read_ahead(self.source.blocks(size), depth, False)
 
+    def after(self, count: int) -> Source:
+        return reading(self, self.source.after(count))
 
-@dataset_op("RepeatDataset", _COUNTED, **NAMED)
-class Repeat(Relay):
-    def __init__(self, source: Source, count: int) -> None:
-        super().__init__(source)
-        self._count = count
-
-    def relay(self, read: Callable[[Source], Items]) -> Items:
-        for _ in itertools.count() if self._count < 0 else range(self._count):
-            item = None
-            for item in read(self.source):
-                yield item
-            if item is None and self._count < 0:
-                return
-
-    def blocks(self, size: int) -> Items:
-        if 0 <= self.source.cardinality() < size or not self.is_pure:
-            return Source.blocks(self, size)
-        return super().blocks(size)
-
-    def cardinality(self) -> int:
-        count = self.source.cardinality()
-        if count == 0 or self._count == 0:
-            return 0
-        return INFINITE if self._count < 0 else count if count < 0 else count * self._count
+    def outline(self) -> str:
+        return ""
 
 
 @dataset_op("TakeDataset", _COUNTED, **NAMED)
@@ -131,6 +109,12 @@ class Take(Stage):
         table = self.source.table()
         return table and cut(table, 0, self._count)
 
+    def after(self, count: int) -> Source:
+        if count >= self._count:
+            return super().after(count)
+        left = self._count if self._count == sys.maxsize else self._count - count
+        return Take(self.source.after(count), left)
+
 
 @dataset_op("SkipDataset", _COUNTED, **NAMED)
 class Skip(Stage):
@@ -162,6 +146,9 @@ class Skip(Stage):
         table = self.source.table() if self._count >= 0 else None
         return table and cut(table, self._count, None)
 
+    def after(self, count: int) -> Source:
+        return self if self._count < 0 else self.source.after(self._count + count)
+
 
 @dataset_op(
     "ShardDataset", f"{INPUT}, num_shards: int64, index: int64", require_non_empty=False, **NAMED
@@ -192,6 +179,9 @@ class Shard(Stage):
     def cardinality(self) -> int:
         count = UNKNOWN if self._is_hint else self.source.cardinality()
         return count if count < 0 else len(range(self._index, count, self._shards))
+
+    def outline(self) -> str:
+        return f"Shard({self._shards}, {self._index})"
 
 
 @dataset_op("UniqueDataset", INPUT, **NAMED)
@@ -252,41 +242,3 @@ class AssertCardinality(Stage):
 
     def cardinality(self) -> int:
         return self._expected
-
-
-class MemoryCache(Stage):
-    """Keeps the elements of the first complete pass."""
-
-    def __init__(self, source: Source) -> None:
-        super().__init__(source)
-        self._kept: Source | None = None
-
-    def _fill(self) -> Items:
-        from headrace.data._ops.sources import Listed
-
-        kept = []
-        # After `take`, a reader that knows the length may never ask for the end.
-        count = self.source.cardinality()
-        for item in self.source.elements():
-            if type(item) is tuple:
-                kept.append(item)
-                self._kept = Listed(kept) if len(kept) == count else self._kept
-            yield item
-        self._kept = Listed(kept)
-
-    def elements(self) -> Items:
-        return self._fill() if self._kept is None else self._kept.elements()
-
-    def cardinality(self) -> int:
-        return self.source.cardinality()
-
-
-def _cache(source: Source, filename: bytes, *, origin: Origin | None) -> Source:
-    if not filename:
-        return source if source.table() else MemoryCache(source)
-    from headrace.data._ops.storing import FileCache
-
-    return FileCache(source, permitted_path(filename + b".elements", origin, writing=True))
-
-
-define_maker("CacheDataset", f"{INPUT}, filename: string", _cache, **NAMED)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from headrace._engine.ops._philox import Stream
-from headrace._engine.ops._seeds import stream_of_seeds
+from headrace.data._ops.passes import Passes, Seeded
 from headrace.data._ops.selecting import INPUT
 from headrace.data._ops.source import (
     INFINITE,
@@ -37,18 +37,6 @@ def _word_arrays(stream: Stream) -> Iterator[np.ndarray]:
 
 def _words(stream: Stream) -> Iterator[int]:
     return itertools.chain.from_iterable(map(np.ndarray.tolist, _word_arrays(stream)))
-
-
-class _Passes:
-    """The stream of each pass: always that of the seeds, or one seeded by its next two words."""
-
-    def __init__(self, seed: int, seed2: int, differ: bool) -> None:
-        self._stream = stream_of_seeds(seed, seed2)
-        self._seeds = self._stream.each_word() if differ else None
-
-    def next(self) -> Stream:
-        seeds = self._seeds
-        return self._stream if seeds is None else stream_of_seeds(next(seeds), next(seeds))
 
 
 def _shuffled(items: Iterable[Any], size: int, stream: Stream) -> Items:
@@ -83,40 +71,43 @@ def _shuffled(items: Iterable[Any], size: int, stream: Stream) -> Items:
     reshuffle_each_iteration=True,
     **NAMED,
 )
-class Shuffle(Stage):
+class Shuffle(Stage, Seeded):
     def __init__(
         self, source: Source, size: int, seed: int, seed2: int, *, reshuffle_each_iteration: bool
     ) -> None:
         super().__init__(source)
         self._size = sys.maxsize if size == UNKNOWN else size
         at_least(1, buffer_size=self._size)
-        self._passes = _Passes(seed, seed2, reshuffle_each_iteration)
+        self.passes = Passes(seed, seed2, reshuffle_each_iteration)
 
     def elements(self) -> Items:
         table = self.source.table()
         if table is None:
-            return _shuffled(self.source.elements(), self._size, self._passes.next())
-        order = _shuffled(range(len(table[0])), self._size, self._passes.next())
+            return _shuffled(self.source.elements(), self._size, self.passes.next())
+        order = _shuffled(range(len(table[0])), self._size, self.passes.next())
         return (tuple([array[index, ...] for array in table]) for index in order)
 
     def blocks(self, size: int) -> Items:
         table = self.source.table()
         if table is None:
             return super().blocks(size)
-        order = _shuffled(range(len(table[0])), self._size, self._passes.next())
+        order = _shuffled(range(len(table[0])), self._size, self.passes.next())
         chosen = iter(lambda: list(itertools.islice(order, size)), [])
         return (tuple([a[indices] for a in table]) for indices in map(np.array, chosen))
 
     def cardinality(self) -> int:
         return self.source.cardinality()
 
+    def outline(self) -> str:
+        return f"Shuffle({self._size})"
 
-class Random(Source):
+
+class Random(Seeded):
     def __init__(self, seed: int, seed2: int, differ: bool = False) -> None:
-        self._passes = _Passes(seed, seed2, differ)
+        self.passes = Passes(seed, seed2, differ)
 
     def elements(self) -> Items:
-        return rows_of((words.astype(np.int64),) for words in _word_arrays(self._passes.next()))
+        return rows_of((words.astype(np.int64),) for words in _word_arrays(self.passes.next()))
 
     def cardinality(self) -> int:
         return INFINITE

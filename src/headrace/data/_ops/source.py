@@ -37,6 +37,10 @@ class Source:
     # Whether reading has no effects and sees none, so that nobody can tell if it happens early.
     is_pure = True
     shapes: Sequence[Any] = ()  # The static shapes of the components, if its op says them.
+    is_generated = False  # Whether it reads Python, and so may differ from pass to pass.
+    selects = False  # Whether the values of elements decide which of them it gives.
+    shared: Sequence[str] = ()  # The attributes that a reader's own copy must not copy further.
+    unhashed: Sequence[str] = ("passes",)  # Those that are no part of a fingerprint.
 
     def elements(self) -> Items:
         """A new pass over the elements."""
@@ -52,6 +56,31 @@ class Source:
 
     def table(self) -> Element | None:
         """All elements as one block, if they are in memory like that."""
+        return None
+
+    # The rest serves saved iterators, and is called on a reader's own copy (see positions.py).
+
+    def after(self, count: int) -> Source:
+        """The rest of a pass whose first `count` elements the reader has had, without errors."""
+        from headrace.data._ops.selecting import Skip
+
+        return Skip(self, count)
+
+    def outline(self) -> str:
+        """What must be the same to resume, for a person to read. Empty if nothing matters."""
+        return type(self).__name__
+
+    def start_notes(self, is_resuming: bool) -> None:
+        """Become the copy of a new reader."""
+
+    def notes(self) -> Any:
+        """What this stage needs to repeat its work, as lists of numbers."""
+
+    def take_notes(self, notes: Any) -> None:
+        """Take back what `notes` gave."""
+
+    def filler(self) -> Source | None:
+        """For a cache, the copy of its source that fills it."""
         return None
 
 

@@ -97,7 +97,7 @@ class Range(Source):
 class Generated(Source):
     """The items of a Python iterator. Its maker travels with the node, as a py_function does."""
 
-    is_pure = False
+    is_pure, is_generated = False, True
 
     def __init__(self, arguments: list[np.ndarray], *, _callback: Callable[..., Items]) -> None:
         if _callback is None:

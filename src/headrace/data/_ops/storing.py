@@ -7,10 +7,11 @@ import os
 import uuid
 
 from headrace._engine.core import dtypes, errors
-from headrace._engine.core.origin import as_op_error
+from headrace._engine.core.origin import Origin, as_op_error
 from headrace._engine.formats import protos, records
 from headrace._engine.formats.tensor_protos import make_ndarray, make_tensor_proto
-from headrace.data._ops.source import Element, Items, Source, Stage
+from headrace._engine.ops.files import permitted_path
+from headrace.data._ops.source import TYPED, Element, Items, Source, Stage, dataset_op
 
 
 def encoded(element: Element) -> bytes:
@@ -43,6 +44,17 @@ def read_elements(path: str, compression: str = "") -> Items:
         yield from map(_decoded, records.read_records(path, compression))
     except errors.OpError as error:
         yield error
+
+
+@dataset_op("_StoredDataset", "filename: string", **TYPED)
+class Stored(Source):
+    """One shard of a saved dataset."""
+
+    def __init__(self, filename: bytes, *, origin: Origin | None) -> None:
+        self._path = permitted_path(filename, origin)
+
+    def elements(self) -> Items:
+        return read_elements(self._path, "GZIP" if self._path.endswith(".gz") else "")
 
 
 def written(items: Items, path: str, compression: str = "") -> Items:

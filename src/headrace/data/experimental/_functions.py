@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -21,7 +22,8 @@ __all__ = [
     "bucket_by_sequence_length", "cardinality", "choose_from_datasets", "copy_to_device",
     "dense_to_ragged_batch", "dense_to_sparse_batch", "enable_debug_mode", "enumerate_dataset",
     "from_list", "from_variant", "get_next_as_optional", "get_single_element", "get_structure",
-    "group_by_reducer", "group_by_window", "ignore_errors", "load", "map_and_batch",
+    "group_by_reducer", "group_by_window", "ignore_errors", "load",
+    "make_saveable_from_iterator", "map_and_batch", "snapshot",
     "pad_to_cardinality", "parallel_interleave", "parse_example_dataset", "prefetch_to_device",
     "rejection_resample", "sample_from_datasets", "save", "scan", "shuffle_and_repeat",
     "take_while", "to_variant", "unbatch", "unique",
@@ -47,6 +49,7 @@ group_by_window = _for_apply(Dataset.group_by_window)
 ignore_errors = _for_apply(Dataset.ignore_errors)
 rejection_resample = _for_apply(Dataset.rejection_resample)
 scan = _for_apply(Dataset.scan)
+snapshot = _for_apply(Dataset.snapshot)
 take_while = _for_apply(Dataset.take_while)
 unbatch = _for_apply(Dataset.unbatch)
 unique = _for_apply(Dataset.unique)
@@ -72,6 +75,19 @@ def get_single_element(dataset: Any) -> Any:
 def get_next_as_optional(iterator: Any) -> Any:
     """`iterator.get_next_as_optional()`."""
     return iterator.get_next_as_optional()
+
+
+def make_saveable_from_iterator(iterator: Any, external_state_policy: Any = None) -> Any:
+    """What a TensorFlow 1 Saver takes to save an iterator's position."""
+    if external_state_policy not in (None, "fail", "warn", "ignore"):
+        raise ValueError(
+            f"`external_state_policy` must be 'fail', 'warn' or 'ignore', got "
+            f"{external_state_policy!r}."
+        )
+    saveable = copy.copy(iterator)
+    saveable._state_policy = external_state_policy
+    saveable.name = iterator._iterator_resource.op.name
+    return saveable
 
 
 def get_structure(dataset_or_iterator: Any) -> Any:

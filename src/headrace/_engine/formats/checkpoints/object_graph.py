@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import collections
 import functools
+import warnings
 from typing import Any
 
-from headrace._engine.core import errors
+from headrace._engine.core import dtypes, errors
 from headrace._engine.core.convert import convert_to_tensor
 from headrace._engine.core.scopes import init_scope
 from headrace._engine.core.tensor import EagerTensor, Tensor
@@ -182,8 +183,21 @@ class Restoration:
             f"another kind of state in its place: {list(keys.values())}."
         )
 
+    def _without_iterators(self, keys: dict[str, str]) -> dict[str, str]:
+        """The state of TensorFlow's iterators cannot be read, but must not cost the weights."""
+        for name, key in keys.items():
+            if name.endswith("_STATE") and self.reader.dtypes.get(key) is dtypes.variant:
+                warnings.warn(
+                    f"{key} in {self.reader.prefix} is the state of an iterator in TensorFlow's "
+                    "own format. The iterator stays where it is.",
+                    stacklevel=2,
+                )
+                return {}
+        return keys
+
     def _assign(self, targets: list[tuple[Any, dict[str, str]]]) -> None:
         loaded = []
+        targets = [(node, self._without_iterators(keys)) for node, keys in targets]
         for node, keys in targets:
             tensors = {
                 name: EagerTensor(self.reader.read(key), self.reader.dtypes[key])
