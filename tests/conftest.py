@@ -1,6 +1,6 @@
 """Skips the tests that need an extra which is not installed, as on a Python too new for it."""
 
-import importlib.util
+from importlib.machinery import PathFinder
 
 import pytest
 
@@ -17,7 +17,8 @@ OPTIONAL = {
     "sklearn": None,
     "sonnet": None,
 }
-ABSENT = [module for module in OPTIONAL if importlib.util.find_spec(module) is None]
+# Only the path is searched: asking every finder for Keras would make `tensorflow` an alias.
+ABSENT = [module for module in OPTIONAL if PathFinder.find_spec(module) is None]
 
 
 def skip_if_for_lack_of_an_extra(report):
