@@ -215,9 +215,10 @@ Grid choose_grid(const Product& p, int64_t batches, int64_t rows, int64_t depth)
   return best;
 }
 
-// For a small result of long sums: tasks take parts of the depth, and their results are added.
-void multiply_by_parts(const Product& p, int64_t rows, int64_t depth, int64_t parts) {
+// Tasks take parts of the depth, cut at multiples of `unit`, and their results are added in order.
+void multiply_by_parts(const Product& p, int64_t parts, int64_t unit) {
   constexpr int64_t kMaxAxes = 64;
+  const int64_t rows = p.rows.size(), depth = p.depth.size();
   Axis dense[kMaxAxes];
   int64_t size = p.columns;
   for (int64_t i = p.rows.count - 1; i >= 0; --i) {
@@ -229,18 +230,31 @@ void multiply_by_parts(const Product& p, int64_t rows, int64_t depth, int64_t pa
   parallel_for(parts, [&](int64_t part) {
     Product own = p;
     own.rows.axis = dense, own.c = partial + part * stride, own.epilogue = {};
-    run_blocks(own, {0, 1}, {0, rows}, {0, p.columns}, share(depth, 16, part, parts));
+    run_blocks(own, {0, 1}, {0, rows}, {0, p.columns}, share(depth, unit, part, parts));
   });
-  for (int64_t i = 0; i < rows; ++i) {
-    const int64_t at = p.rows.locate(i).c;
-    for (int64_t j = 0; j < p.columns; j += kWidth) {
-      Floats sum = {};
-      for (int64_t part = 0; part < parts; ++part) {
-        sum += get(partial + part * stride + i * p.columns + j, p.columns - j);
-      }
-      p.epilogue.finish(sum, p.c, at, j, p.columns - j);
+  const int64_t tasks = greater(1, lesser(thread_count(), parts * size / (1 << 15)));
+  parallel_for(tasks, [&](int64_t task) {
+    const Range own = share(rows, 1, task, tasks);
+    const Epilogue epilogue = p.epilogue;
+    for (int64_t i = own.begin; i < own.end; ++i) {
+      const int64_t at = p.rows.locate(i).c;
+      const float* row = partial + i * p.columns;
+      for_vectors(p.columns, [&](int64_t j, int64_t n) HEADRACE_LAMBDA {
+        Floats sum = get(row + j, n);
+        for (int64_t part = 1; part < parts; ++part) sum += get(row + part * stride + j, n);
+        epilogue.finish(sum, p.c, at, j, n);
+      });
     }
-  }
+  });
+}
+
+// An optimizer gives each thread whole rows of a weight matrix. Where cores share no cache, it pays
+// for the next product to leave each row with the thread that wrote it.
+bool keeps_weights_apart(const Product& p, int64_t blocks, int64_t block_depth) {
+  const int64_t rows = p.rows.size(), threads = thread_count();
+  return !p.packed && !p.accumulate && p.column_stride == 1 && p.depth.count == 1 && threads > 1 &&
+         blocks % threads == 0 && rows > kFewRows && 3 * rows <= block_depth &&
+         rows * p.columns * block_depth >= 8 * kTaskWork && blocks * rows * p.columns <= 1 << 20;
 }
 
 // Reads the three counts of axes and then the axes, and returns what follows them.
@@ -261,9 +275,15 @@ void multiply(const Product& p, bool may_split_depth) {
       rows * p.columns <= 32768) {
     int64_t parts = 4;
     while (parts < 32 && depth >= 4096 * parts) parts *= 2;
-    if (rows * p.columns * depth >= 2 * kTaskWork) return multiply_by_parts(p, rows, depth, parts);
+    if (rows * p.columns * depth >= 2 * kTaskWork) return multiply_by_parts(p, parts, 16);
   }
   if (multiply_skipping_zeros(p)) return;
+  // One part for each block of depth adds the terms in the usual order.
+  const int64_t block_depth = greater(1, depth_block(p, depth)),
+                blocks = ceil_div(depth, block_depth);
+  if (may_split_depth && batches == 1 && keeps_weights_apart(p, blocks, block_depth)) {
+    return multiply_by_parts(p, blocks, block_depth);
+  }
   const Grid grid = choose_grid(p, batches, rows, depth);
   parallel_for(grid.batches * grid.rows * grid.columns, [&](int64_t task) {
     const int64_t outer = task / grid.columns;

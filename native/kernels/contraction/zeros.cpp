@@ -327,7 +327,9 @@ Cut best_cut(const Side& sparse, const Side& dense, int64_t depth, int64_t threa
     // Each task packs its own share of both operands.
     const int64_t rows = lesser(threads / columns, sparse.lines / kGroup);
     const double packing = 3.0 * rows / sparse.lines + 18.0 * columns / dense.lines;
-    const double cost = (terms + packing) * threads / (rows * columns);
+    // The next op cuts c into whole rows, and is quicker if each core finds those that it wrote.
+    const double handing_over = (transposed ? rows : columns) > 1 ? 8.0 / depth : 0;
+    const double cost = (terms + packing + handing_over) * threads / (rows * columns);
     if (cost < best.cost) best = {rows, columns, cost};
   }
   return best;
