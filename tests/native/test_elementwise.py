@@ -3,6 +3,7 @@ import math
 import numpy as np
 import pytest
 
+import headrace as tf
 from headrace import _native
 from headrace._engine.compiler.expansions import EXPANSIONS, FLOATS
 from headrace._engine.core import dtypes
@@ -212,3 +213,14 @@ def test_batch_norm(shape, layout, training):
     inputs = x, scale, offset, mean, variance
     check_native("FusedBatchNormV3", *inputs, exponential_avg_factor=0.25, **attrs)
     check_native("FusedBatchNormGradV3", upstream, x, scale, mean + 8, variance, 0.0, **attrs)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_root_or_a_quotient_joins_the_next_step_without_changing_a_bit(dtype):
+    def steps(sqrt, x, y, z):
+        return z - x / (sqrt(y) + 0.25), y / x + z, x / z - y, 3 - 2 / (1 + sqrt(x))
+
+    arrays = np.random.default_rng(0).uniform(0.1, 9, (3, 1003)).astype(dtype)
+    fused = tf.function(lambda *args: steps(tf.sqrt, *args))
+    for _ in range(3):
+        np.testing.assert_array_equal(fused(*arrays), steps(np.sqrt, *arrays))

@@ -143,3 +143,8 @@ def test_long_sums_stay_accurate():
 )
 def test_leaves_invalid_empty_and_wide_inputs_to_numpy(op, a, b):
     assert native_plan(op, a, b) is None
+
+
+@pytest.mark.parametrize("sizes", [(64, 785, 203), (33, 2001, 130)])
+def test_threads_that_share_out_the_depth_give_the_same_bits(sizes):
+    check_native("MatMul", *operands(*sizes))

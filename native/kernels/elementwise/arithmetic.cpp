@@ -36,6 +36,8 @@ HEADRACE_OPERATION(AddMultiply, (a + b) * c);
 HEADRACE_OPERATION(SubtractMultiply, (a - b) * c);
 HEADRACE_OPERATION(SquaredDifference, (a - b) * (a - b));
 HEADRACE_OPERATION(Divide, a / b);
+HEADRACE_OPERATION(DivideAdd, a / b + c);
+HEADRACE_OPERATION(DivideSubtractFrom, c - a / b);
 HEADRACE_OPERATION(Minimum, min_or_nan(a, b));
 HEADRACE_OPERATION(Maximum, max_or_nan(a, b));
 HEADRACE_OPERATION(Negate, -a);
@@ -236,6 +238,8 @@ constexpr void add_loops(LoopTable& table, Type type) {
     } else {
       set(kAbsolute, map<Bits, ClearSign, 1>);
       set(kDivide, map<T, Divide, 2>);
+      set(kDivideAdd, map<T, DivideAdd, 3>);
+      set(kDivideSubtractFrom, map<T, DivideSubtractFrom, 3>);
       set(kGate, quick_map<T, Gate, 2>);
       set(kMultiplyAdd, quick_map<T, MultiplyAdd, 3>);
       set(kMultiplySubtract, quick_map<T, MultiplySubtract, 3>);

@@ -11,6 +11,7 @@ using MathOf = Math<std::decay_t<decltype(V{}[0])>>;
 using Wide = Math<double>;
 
 HEADRACE_OPERATION(Sqrt, MathOf<V>::sqrt(a));
+HEADRACE_OPERATION(SqrtAdd, MathOf<V>::sqrt(a) + b);
 HEADRACE_OPERATION(Exp, MathOf<V>::exp(a));
 HEADRACE_OPERATION(Expm1, MathOf<V>::expm1(a));
 HEADRACE_OPERATION(Log, MathOf<V>::log(a));
@@ -73,6 +74,7 @@ constexpr void add_loops(LoopTable& table, Type type) {
     table.of[primitive * kTypes + type] = loop;
   };
   set(kSqrt, map<T, Sqrt, 1>);
+  set(kSqrtAdd, map<T, SqrtAdd, 2>);
   set(kExp, map<T, Exp, 1>);
   set(kExpm1, map<T, Expm1, 1>);
   set(kLog, map<T, Log, 1>);

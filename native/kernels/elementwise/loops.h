@@ -14,10 +14,10 @@ enum Primitive {
   kCopy, kMinimum, kMaximum, kNegate, kAbsolute, kSelect, kAnd, kOr, kXor,
   kRemainder, kFloorDivide, kFloorMod, kCheckedIndex, kGate, kSquaredDifference,
   kMultiplyAdd, kMultiplySubtract, kMultiplySubtractFrom, kMultiplyMultiply,
-  kAddAdd, kAddMultiply, kSubtractMultiply,
+  kAddAdd, kAddMultiply, kSubtractMultiply, kDivideAdd, kDivideSubtractFrom,
   kToFloat32, kToFloat64, kToInt32, kToInt64, kToBool,
   kSqrt, kExp, kExpm1, kLog, kLog1p, kTanh, kSigmoid, kErf, kErfc, kSin, kCos, kPower,
-  kFloor, kRint,
+  kFloor, kRint, kSqrtAdd,
   kPrimitives, kFirstFunction = kSqrt,
 };
 // clang-format on

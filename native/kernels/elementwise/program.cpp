@@ -165,6 +165,9 @@ class Task {
       const int64_t bytes = min(program_.tile_rows, program_.rows - row) * row_bytes;
       if (bytes < 4 * kLineBytes || stream_count_ == kMaxStreams) return;
       const char* first = buffer(index) + row * row_bytes;
+      for (int i = 0; i < stream_count_; ++i) {
+        if (streams_[i].next == first) return;  // An update in place.
+      }
       const auto share = static_cast<uint32_t>(bytes) / static_cast<uint32_t>(program_.steps) + 1;
       streams_[stream_count_++] = {first, first, share};
     };

@@ -20,9 +20,9 @@ _PRIMITIVES = """
     copy minimum maximum negate absolute select and or xor
     remainder floor_divide floor_mod checked_index gate squared_difference
     multiply_add multiply_subtract multiply_subtract_from multiply_multiply
-    add_add add_multiply subtract_multiply
+    add_add add_multiply subtract_multiply divide_add divide_subtract_from
     to_float32 to_float64 to_int32 to_int64 to_bool
-    sqrt exp expm1 log log1p tanh sigmoid erf erfc sin cos power floor rint
+    sqrt exp expm1 log log1p tanh sigmoid erf erfc sin cos power floor rint sqrt_add
 """
 _REDUCTIONS = "sum product least greatest"
 OPCODES = {
