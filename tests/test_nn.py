@@ -141,3 +141,20 @@ def test_backprop_functions_give_the_gradients_of_conv2d():
     arguments = x, kernel, upstream, [1, 1, 1, 1], "VALID"
     np.testing.assert_allclose(tf.conv2d_backprop_input_v2(*arguments), for_x, 1e-5)
     np.testing.assert_allclose(tf.conv2d_backprop_filter_v2(*arguments), for_kernel, 1e-5)
+
+
+def test_the_variance_has_the_right_second_derivative():
+    x = tf.Variable([1.0, 2.0, 4.0])
+    with tf.GradientTape() as outer:
+        with tf.GradientTape() as inner:
+            variance = tf.nn.moments(x, [0])[1]
+        slope = inner.gradient(variance, x)
+    np.testing.assert_allclose(outer.jacobian(slope, x), 2 / 3 * (np.eye(3) - 1 / 3), 1e-5)
+
+
+def test_batch_normalization_learns_the_channels_from_its_scale():
+    @tf.function(input_signature=[tf.TensorSpec([None] * 4)])
+    def normalized(x):
+        return tf.compat.v1.nn.fused_batch_norm(x, tf.ones(3), tf.zeros(3))[0]
+
+    assert normalized.get_concrete_function().structured_outputs.shape == [None, None, None, 3]

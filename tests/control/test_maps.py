@@ -118,3 +118,12 @@ def test_the_gradient_of_a_lookup_is_dense():
         return tape.gradient(picked, table)
 
     assert gradient().numpy().tolist() == [0, 0, 2]
+
+
+@pytest.mark.parametrize("initializer", [None, ROWS[0]])
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_scan_of_few_rows_of_unknown_size(count, initializer):
+    scan = lambda x: tf.scan(lambda a, row: a + row, x, initializer)  # noqa: E731
+    traced = tf.function(scan, [tf.TensorSpec([None, None], ROWS.dtype)])
+    for _ in range(3):
+        np.testing.assert_allclose(traced(ROWS[:count]), scan(ROWS[:count]), 1e-6, strict=True)

@@ -53,8 +53,8 @@ def moments(
         x = convert_to_tensor(x)
         y, axes = _precise(x), _axes_of(x, axes)
         mean = raw.Mean(y, axes, keep_dims=True, name="mean")
-        # The deviations sum to 0, so no gradient reaches the variance through the mean.
-        squares = raw.SquaredDifference(y, raw.StopGradient(mean))
+        # No first derivative reaches the variance through the mean, but a second one does.
+        squares = raw.SquaredDifference(y, mean)
         variance = raw.Mean(squares, axes, keep_dims=True, name="variance")
         if not keepdims:
             mean, variance = _without(mean, axes), _without(variance, axes)

@@ -26,6 +26,7 @@ from headrace._engine.ops._rules import Gradients, zeros_like
 from headrace._engine.ops._windows import (
     from_channels_last,
     is_channels_first,
+    join_axes,
     split_axes,
     to_channels_last,
 )
@@ -33,14 +34,15 @@ from headrace._engine.ops._windows import (
 
 def _image_and_channels(x: Tensor, vectors: Any, data_format: str) -> tuple[Any, TensorShape]:
     sizes = sizes_of(x.shape, len(data_format), f"the input, laid out as {data_format},")
-    channels = TensorShape([split_axes(sizes, data_format)[2]])
+    batch, spatial, depth = split_axes(sizes, data_format)
+    channels = TensorShape([depth])
     for vector in vectors:
         if not channels.is_compatible_with(vector.shape):
             raise ValueError(
                 f"the input {x.shape} needs one value per channel, got shape {vector.shape}."
             )
         channels = channels.merge_with(vector.shape)
-    return sizes, channels
+    return join_axes(batch, spatial, channels[0], data_format), channels
 
 
 def _checked_image(x: np.ndarray, vectors: Any, data_format: str) -> np.ndarray:

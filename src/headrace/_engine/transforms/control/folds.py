@@ -73,7 +73,10 @@ def _trace(advanced: Step, leaves: list[Any], count: Any, keep_steps: bool) -> l
         results = [value.advance(result) for value, result in zip(values, results, strict=True)]
     stacks = [collect(loop, tensor, count) for tensor in results] if keep_steps else []
     final = loop.finish()
-    return [stack(final) for stack in stacks] or [value.value(final) for value in values]
+    last = [value.value(final) for value in values]
+    if not keep_steps:
+        return last
+    return [stack(final, like) for stack, like in zip(stacks, last, strict=True)]
 
 
 def scan(

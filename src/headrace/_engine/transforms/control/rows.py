@@ -67,15 +67,19 @@ def _shape_if_empty(shape: TensorShape, count: Tensor) -> Any:
 
 
 def collect(loop: Loop, tensor: Tensor, count: Tensor, joined: bool = False) -> Callable[..., Any]:
-    """Keep a tensor of the body from each step. The result stacks or joins them after the loop."""
+    """Keep a tensor of the body from each step. The result stacks or joins them after the loop.
+
+    It may be given a tensor that they are `like`, which tells their shape if no step runs.
+    """
     shape, dtype = ANY_ROWS + tensor.shape[1:] if joined else tensor.shape, tensor.dtype
     stack = loop.declare(TensorSpec(SCALAR, dtypes.variant), Contents(shape, dtype))
     loop.start(stack, empty_list(shape, dtype))
     with loop.body.as_default():
         loop.advance(stack, raw.TensorListPushBack(stack, tensor))
 
-    def result(final: Callable[[Tensor], Tensor]) -> Tensor:
-        sizes = _shape_if_empty(shape, count)
+    def result(final: Callable[[Tensor], Tensor], like: Tensor | None = None) -> Tensor:
+        is_told = like is not None and not shape.is_fully_defined()
+        sizes = raw.Shape(like) if is_told else _shape_if_empty(shape, count)
         if joined:
             leading = np.zeros(0, np.int64)
             return raw.TensorListConcatV2(final(stack), sizes, leading, element_dtype=dtype)[0]
