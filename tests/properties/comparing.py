@@ -1,7 +1,7 @@
 """Compares results, allowing each as much error as rounding could cause in it.
 
 A program may amplify rounding, or step over it, as `floor` does. So it is run twice more, with
-opposite small errors added to every value, and a result may differ by a few times what that moves it.
+opposite small errors added to every value, and a result may be off by a few times as much.
 """
 
 import numpy as np
@@ -64,7 +64,9 @@ class Expected:
         rounding, got, wanted = ROUNDING.get(got.dtype.name, 0), _wide(got), _wide(wanted)
         with np.errstate(all="ignore"):
             same = (got == wanted) | (np.isnan(got) & np.isnan(wanted))
-            error = np.nan_to_num(np.abs(got - wanted)[~same], nan=np.inf, posinf=np.inf).max(initial=0)
+            error = np.nan_to_num(np.abs(got - wanted)[~same], nan=np.inf, posinf=np.inf).max(
+                initial=0
+            )
             allowed = 4 * rounding * max(1, _largest(wanted))
             if error <= allowed or error <= (allowed := allowed + 4 * self.noise(name)):
                 return None

@@ -81,7 +81,9 @@ class Writer(random.Random):
     def shape(self, rank):
         shape = [self.choice(self.sizes) for _ in range(rank)]
         if self.is_large and rank and self.chance(0.4):
-            shape[self.randrange(rank)] = max(33, self.randint(9000, 70000) // (math.prod(shape) or 999))
+            shape[self.randrange(rank)] = max(
+                33, self.randint(9000, 70000) // (math.prod(shape) or 999)
+            )
         return shape
 
     def argument(self, prefix, shape, dtype):
@@ -104,7 +106,7 @@ class Writer(random.Random):
         return self.let(f"tf.constant(data({list(shape)}, {dtype!r}, {self.randrange(99)}))", False)
 
     def pick(self, kinds="f", ranks=range(5), where=lambda x: True):
-        """A value of one of these kinds (float, integer, bool, complex), most often a recent one."""
+        """A value of one of these kinds (float, integer, bool, complex), often a recent one."""
         if self.chance(self.wild):
             kinds, ranks = self.choice([("fibc", ranks), ("fibc", ranks), (kinds, range(5))])
         found = [x for x in self.values if x.kind in kinds and x.rank in ranks and where(x)]

@@ -20,6 +20,8 @@ LACKING = re.compile(
     "|params is empty|for empty output|0 was not less than 0|is empty in shape|positive, got 0"
     r"|Requires delta != 0|segment_ids.shape = \[0\]"
 )
+# TensorFlow multiplies a number by a bool as integers, and gives a bool: 0.5 * True is False.
+REFUSED_ON_PURPOSE = re.compile(r"(Mul .* has type bool|LogicalAnd .*), but must be")
 
 
 def error_difference(got, wanted):
@@ -27,7 +29,7 @@ def error_difference(got, wanted):
     if isinstance(got, str) and isinstance(wanted, str):
         return None  # A call that is wrong in two ways may be refused for either.
     if isinstance(got, str):
-        return None, f"only headrace raises {got}"
+        return None if REFUSED_ON_PURPOSE.search(got) else (None, f"only headrace raises {got}")
     return None if LACKING.search(wanted) else (None, f"only TensorFlow raises {wanted}")
 
 
@@ -75,7 +77,9 @@ def compare(answers):
                 shown = program.pruned([name]) if name in program.outputs else program
                 print(f"== Seed {seed}, {kind}: {text}\n{shown}\n", flush=True)
     for kind, count in asked.items():
-        print(f"{kind}: {count} programs, {differing[kind]} differ, TensorFlow lacks {lacking[kind]}")
+        print(
+            f"{kind}: {count} programs, {differing[kind]} differ, TensorFlow lacks {lacking[kind]}"
+        )
     return not differing
 
 

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import linecache
 import re
+import zlib
 from typing import NamedTuple
 
 import ml_dtypes
@@ -22,7 +23,9 @@ def data(shape, dtype, seed):
     if seed < 0:
         odd = [0, -0.0, 1, -1, 0.5, 1.5, 2.5, 6, 100, -100] + [np.nan, np.inf, -np.inf] * (seed % 2)
         values = rng.choice(odd, shape)
-    return np.asarray(values + 1j * rng.standard_normal(shape) if dtype.kind == "c" else values, dtype)
+    return np.asarray(
+        values + 1j * rng.standard_normal(shape) if dtype.kind == "c" else values, dtype
+    )
 
 
 class Argument(NamedTuple):
@@ -83,7 +86,7 @@ class Program:
         source, scope = self.source, {"data": data, "np": np, "visit": visit}
         if visit:
             source = re.sub(r"(?m)^( *v\d+ = )(.*)$", r"\1visit(\2)", source)
-        name = f"<program {self.seed}>"
+        name = f"<program {self.seed}, {zlib.crc32(source.encode()):x}>"
         linecache.cache[name] = len(source), None, source.splitlines(keepends=True), name
         exec(compile(source, name, "exec"), scope)
         return scope["program"]
@@ -136,7 +139,9 @@ class Instance:
             variable.assign(self.initial[name])
         inputs = map(self.tf.constant, self.arrays() if arrays is None else arrays)
         results = (run or self)(*inputs) | {k: x for k, x in variables.items() if k[0] == "s"}
-        return {name: np.array(x.numpy() if hasattr(x, "numpy") else x) for name, x in results.items()}
+        return {
+            name: np.array(x.numpy() if hasattr(x, "numpy") else x) for name, x in results.items()
+        }
 
 
 def weighted_sum(tf, results):

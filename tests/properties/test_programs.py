@@ -122,7 +122,9 @@ def test_a_graph_def_and_a_checkpoint_change_nothing(seed, tmp_path):
     v1, prefix = tf.compat.v1, str(tmp_path / "model")
     with random_instance(seed, 10) as eager:
         expected = Expected(tf, eager)
-        feeds = {f"{x.name}:0": array for x, array in zip(eager.inputs, eager.arrays(), strict=True)}
+        feeds = {
+            f"{x.name}:0": array for x, array in zip(eager.inputs, eager.arrays(), strict=True)
+        }
         with tf.Graph().as_default() as graph, v1.Session() as session:
             tf.random.set_seed(1)
             inputs = [v1.placeholder(x.dtype, x.static_shape, x.name) for x in eager.inputs]
