@@ -1,6 +1,9 @@
 """Whatever a program makes and drops is freed."""
 
+import gc
+import importlib.util
 import os
+import weakref
 
 import numpy as np
 import pytest
@@ -125,4 +128,43 @@ def errors(index):
 @pytest.mark.parametrize("name", WORK)
 def test_nothing_is_left_behind(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert_leaves_nothing(WORK[name])
+    assert_leaves_nothing(WORK[name], rounds=12)
+
+
+def test_a_function_does_not_keep_its_arguments_alive():
+    layer = Layer()
+    layer.scale, variable = tf.Variable(2.0), tf.Variable(3.0)
+    concrete = apply.get_concrete_function(layer, variable)
+    assert concrete.structured_input_signature[0][0] is layer
+    assert {id(each) for each in concrete.variables} == {id(layer.scale), id(variable)}
+    references = [weakref.ref(each) for each in (layer, variable)]
+    del layer, variable
+    gc.collect()
+    assert [each() for each in references] == [None, None]
+    assert concrete() == 6
+
+
+def test_ever_changing_shapes_fill_only_bounded_caches(monkeypatch):
+    for limit in ("op_sites._MAX_PLANS", "runner._MAX_PLANS", "single_op._MAX_PLANS"):
+        monkeypatch.setattr(f"headrace._engine.backends.cpu.{limit}", 4)
+    function = tf.function(lambda x: tf.nn.softmax(x @ shared), [tf.TensorSpec([None, 8])])
+
+    def call(index):
+        for size in range(10 * index + 1, 10 * index + 11):
+            function(np.ones([size, 8], np.float32))
+
+    assert_leaves_nothing(call)
+
+
+def test_dropped_keras_models_are_freed(run_program):
+    if importlib.util.find_spec("keras") is None:
+        pytest.skip("Keras is not installed")
+    run_program("keras_models")
+
+
+def test_new_objects_as_arguments_are_named_in_one_warning():
+    function = tf.function(lambda x, activation: activation(x))
+    with pytest.warns(RuntimeWarning, match="because activation changes") as caught:
+        for _ in range(12):
+            function(tf.ones([1]), lambda x: x)
+    assert len(caught) == 1

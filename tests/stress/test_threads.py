@@ -105,6 +105,9 @@ UPDATES = {
     "in_a_branch": lambda v: tf.cond(v[0, 0] >= 0, lambda: v.assign_add(ONES), lambda: v + 0),
     "in_a_loop": looped,
     "beside_python": lambda v: v.assign_add(tf.numpy_function(np.ones_like, [v], tf.float32)),
+    "after_a_read": lambda v: v.assign_add(tf.exp(v * 0)),
+    "after_a_product": lambda v: v.assign_add(tf.exp(v * 0) @ tf.eye(3)),
+    "after_a_read_and_numpy": lambda v: v.assign_sub(-tf.exp(tf.linalg.det(v[:, :2] * 0) + v * 0)),
     "descent": lambda v: tf.raw_ops.ResourceApplyGradientDescent(
         var=v.handle, alpha=1.0, delta=-ONES, use_locking=True
     ),
@@ -127,6 +130,20 @@ def test_no_update_is_lost(name, mode):
         step = tf.function(update) if mode == "function" else update
         in_threads(lambda _: [step(total) for _ in range(ROUNDS)])
     np.testing.assert_array_equal(total, ONES * THREADS * ROUNDS)
+
+
+@pytest.mark.parametrize("sizes", [1, 10**6], ids=["planned", "interpreted"])
+def test_no_update_is_lost_by_a_function_of_any_shape(sizes):
+    first, second = tf.Variable(0 * ONES), tf.Variable(0 * ONES)
+
+    @tf.function(input_signature=[tf.TensorSpec([None])])
+    def step(x):
+        one = tf.exp(first * second * tf.reduce_sum(x))
+        first.assign_add(one * tf.linalg.det(tf.eye(2) + first[:, :2] * 0))
+        second.assign_add(one * tf.linalg.det(tf.eye(2) + second[:, :2] * 0))
+
+    in_threads(lambda i: [step(tf.zeros([(i * ROUNDS + j) % sizes])) for j in range(ROUNDS)])
+    np.testing.assert_array_equal([first, second], [ONES * THREADS * ROUNDS] * 2)
 
 
 @pytest.mark.parametrize("wrap", [lambda f: f, tf.function], ids=["eager", "function"])

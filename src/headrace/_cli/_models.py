@@ -40,9 +40,9 @@ def chosen_signature(meta_graph: Any, name: str | None) -> str:
     return name
 
 
-def printable(text: object) -> str:
-    """Text from a file, with nothing that a terminal would obey."""
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in str(text))
+def printable(text: object, allowed: str = "") -> str:
+    """Text from a file, with nothing that a terminal would obey but the `allowed` characters."""
+    return "".join(c if c.isprintable() or c in allowed else ascii(c)[1:-1] for c in str(text))
 
 
 @contextlib.contextmanager
@@ -60,4 +60,4 @@ def reporting_errors(command: str) -> Iterator[None]:
         ImportError,
     ) as error:
         message = error.args[0] if isinstance(error, KeyError) else error
-        sys.exit(f"headrace {command}: {printable(message)}")
+        sys.exit(f"headrace {command}: " + printable(message, allowed="\n"))

@@ -55,6 +55,7 @@ def main(arguments: list[str]) -> None:
             for _ in range(options.runs):
                 run()
         print(f"First run {first:.3f} ms, then {usual:.3f} ms (median, not profiled).")
-        print(f"Totals of {options.runs} profiled runs:\n\n{_models.printable(profile.table())}")
+        print(f"Totals of {options.runs} profiled runs:\n")
+        print(_models.printable(profile.table(), allowed="\n"))
         if options.trace:
             profile.write_trace(options.trace)

@@ -161,7 +161,7 @@ def pinv(a: Any, rcond: Any = None, validate_args: bool = False, name: str | Non
 
 def _vector_norm(x: Tensor, ord: Any, axis: Any, keepdims: bool) -> Tensor:
     if ord in ("euclidean", 2):
-        return raw.Sqrt(_reductions.reduce_sum(x * conjugate(x), axis, keepdims))
+        return _reductions.reduce_euclidean_norm(x, axis, keepdims)
     sizes = _elementary.abs(x)
     if ord in (1, math.inf):
         return (_reductions.reduce_sum if ord == 1 else _reductions.reduce_max)(

@@ -113,7 +113,8 @@ def reduce_logsumexp(
         x = convert_to_tensor(input_tensor)
         peak = reduce_max(raw.StopGradient(x), axis, keepdims=True)
         shift = masked(raw.IsFinite(peak), peak)
-        total = raw.Log(reduce_sum(raw.Exp(x - shift), axis, keepdims))
+        terms = cast(raw.Exp(x - shift), dtypes.float32 if x.dtype is dtypes.float16 else x.dtype)
+        total = cast(raw.Log(reduce_sum(terms, axis, keepdims)), x.dtype)
         return raw.AddV2(total, shift if keepdims else reduce_sum(shift, axis), name=name)
 
 

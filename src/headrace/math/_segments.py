@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from headrace._engine.core import dtypes
 from headrace._engine.core.convert import convert_to_tensor
 from headrace._engine.core.lookup import raw
 from headrace._engine.core.scopes import op_scope
@@ -76,11 +77,14 @@ def unsorted_segment_prod(
     return raw.UnsortedSegmentProd(data, segment_ids, num_segments, name=name)
 
 
-def _sums_and_sizes(data: Any, segment_ids: Any, num_segments: Any) -> tuple[Tensor, Tensor]:
-    ids = convert_to_tensor(segment_ids, name="segment_ids")
-    sums = raw.UnsortedSegmentSum(data, ids, num_segments)
+def _scaled_sums(data: Any, segment_ids: Any, num_segments: Any, by_root: bool) -> Tensor:
+    data, ids = convert_to_tensor(data), convert_to_tensor(segment_ids, name="segment_ids")
+    wide = dtypes.float32 if data.dtype is dtypes.float16 else data.dtype  # Sums would overflow.
+    sums = raw.UnsortedSegmentSum(cast(data, wide), ids, num_segments)
     sizes = raw.UnsortedSegmentSum(raw.OnesLike(ids), ids, num_segments)
-    return sums, per_row(cast(raw.Maximum(sizes, 1), sums.dtype), sums)
+    sizes = per_row(cast(raw.Maximum(sizes, 1), wide), sums)
+    result = sums / (raw.Sqrt(sizes) if by_root else sizes)
+    return result if wide is data.dtype else cast(result, data.dtype)
 
 
 @accepts_ragged("reductions.segments")
@@ -89,8 +93,7 @@ def unsorted_segment_mean(
 ) -> Tensor:
     """The mean of the rows of each id, or 0 if it has none."""
     with op_scope(name, "UnsortedSegmentMean"):
-        sums, sizes = _sums_and_sizes(data, segment_ids, num_segments)
-        return sums / sizes
+        return _scaled_sums(data, segment_ids, num_segments, by_root=False)
 
 
 @accepts_ragged("reductions.segments")
@@ -99,5 +102,4 @@ def unsorted_segment_sqrt_n(
 ) -> Tensor:
     """The sum of the rows of each id, over the square root of their number."""
     with op_scope(name, "UnsortedSegmentSqrtN"):
-        sums, sizes = _sums_and_sizes(data, segment_ids, num_segments)
-        return sums / raw.Sqrt(sizes)
+        return _scaled_sums(data, segment_ids, num_segments, by_root=True)

@@ -34,6 +34,7 @@ _IDENTITIES = frozenset(
     | {"PlaceholderWithDefault"}  # One that is fed is an input, not a node.
 )
 _UPDATES = {"AssignAddVariableOp": "AddV2", "AssignSubVariableOp": "Sub"}
+_FUSED_TYPES = (dtypes.float32, dtypes.float64)
 
 
 class Facts(NamedTuple):
@@ -187,7 +188,8 @@ class _Cleaner(Rewriter):
 
     def _read(self, node: Operation, handle: SymbolicTensor) -> SymbolicTensor:
         value = self._variables.get(handle)
-        if value is None or value.dtype is not node.outputs[0].dtype:
+        is_fresh = variables.STARTS_UPDATE in node.attrs  # Another thread may have assigned since.
+        if is_fresh or value is None or value.dtype is not node.outputs[0].dtype:
             (value,) = self._copy(node, [handle], node.attrs).outputs
             self._variables.remember(handle, value)
         return value
@@ -195,7 +197,7 @@ class _Cleaner(Rewriter):
     def _is_optimizer_step(self, handle: SymbolicTensor, change: SymbolicTensor) -> bool:
         # A counter or an accumulator that threads share is not read first, and stays atomic.
         old = self._variables.get(handle)
-        if old is None or old.dtype is not change.dtype or not change.dtype.is_floating:
+        if old is None or old.dtype is not change.dtype or change.dtype not in _FUSED_TYPES:
             return False
         return old.shape.sizes == change.shape.sizes and (old.shape.num_elements() or 0) > 1
 
@@ -205,6 +207,7 @@ class _Cleaner(Rewriter):
         """Spell out `+=` or `-=`, so that it fuses with the ops that compute the change."""
         old = raw.ReadVariableOp(handle, dtype=change.dtype)
         old.shape = change.shape
+        old.op.attrs[variables.STARTS_UPDATE] = True
         assignment = raw.AssignVariableOp(handle, getattr(raw, _UPDATES[node.type])(old, change))
         self._variables.forget_what_changes(assignment)
         return ()

@@ -250,8 +250,11 @@ _expand_reduction("Any", "greatest", {dtypes.bool})
 
 @expands("Mean", NUMBERS, by_value=(1,))
 def _mean(x: Value, axes: Value, *, keep_dims: bool) -> Value:
-    total = x.reduce("sum", axes.integers(), keep_dims)
-    return total / math.prod([x.shape[axis] for axis in axes.integers()])
+    count = math.prod([x.shape[axis] for axis in axes.integers()])
+    if x.dtype.is_floating:
+        return x.reduce("sum", axes.integers(), keep_dims) / count
+    # The mean of integers always fits, even where their sum does not.
+    return (x.cast(dtypes.int64).reduce("sum", axes.integers(), keep_dims) / count).cast(x.dtype)
 
 
 @expands("EuclideanNorm", by_value=(1,))

@@ -15,6 +15,9 @@ from headrace._engine.ops.variables import _ANONYMOUS
 # On a handle's placeholder: a key that is equal for the same variable, and only for that.
 _IDENTITY = "_variable_identity"
 
+# On a read: it and the next assignment to its variable were one `+=` or `-=`, which is atomic.
+STARTS_UPDATE = "_starts_update"
+
 # The ops that write to the variable of their first input, and to nothing else.
 ASSIGNMENTS = frozenset({"AssignVariableOp", "AssignAddVariableOp", "AssignSubVariableOp"})
 

@@ -42,14 +42,14 @@ def _kind(value: Any, expand_composites: bool = False) -> int:
 
 
 def sorted_keys(mapping: Iterable[Any]) -> list[Any]:
-    """Keys in order. Keys of mixed types sort by type name, then by value."""
+    """Keys in order. Keys of mixed types sort by type name, then by value, or else by `repr`."""
     try:
         return sorted(mapping)
     except TypeError:
         try:
             return sorted(mapping, key=lambda key: (type(key).__name__, key))
-        except TypeError as error:
-            raise TypeError(f"nest only supports dicts with sortable keys: {error}.") from None
+        except TypeError:
+            return sorted(mapping, key=lambda key: (type(key).__name__, repr(key)))
 
 
 def _children(value: Any, kind: int) -> Iterable[tuple[Any, Any]]:

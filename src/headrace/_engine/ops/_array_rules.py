@@ -16,6 +16,7 @@ from headrace._engine.core.lookup import raw
 from headrace._engine.core.shape import TensorShape
 from headrace._engine.core.static import static_int, static_value
 from headrace._engine.core.tensor import Tensor
+from headrace._engine.ops._numeric import LONG_SUM, is_narrow_float
 from headrace._engine.ops._rules import Batched, int_vector, shape_of
 
 SHORT_INDICES = dtypes.INDICES | {dtypes.int16}
@@ -148,6 +149,12 @@ def flat_rows(
     return rows, inside
 
 
+def _needs_wider_sums(dtype: np.dtype, rows: np.ndarray) -> bool:
+    if dtype.char in "fF" and len(rows) > LONG_SUM:
+        return np.bincount(rows.astype(np.intp, copy=False)).max() > LONG_SUM
+    return is_narrow_float(dtype)
+
+
 def combine_rows(
     combine: np.ufunc | None, target: np.ndarray, rows: np.ndarray, updates: np.ndarray
 ) -> None:
@@ -158,6 +165,11 @@ def combine_rows(
     width = target.shape[1]
     if combine is None:
         target[rows] = updates
+    elif combine is np.add and _needs_wider_sums(target.dtype, rows):
+        touched, places = np.unique(rows, return_inverse=True)
+        sums = target[touched].astype(np.complex128 if target.dtype.kind == "c" else np.float64)
+        combine_rows(np.add, sums, places, updates.astype(sums.dtype))
+        target[touched] = sums.astype(target.dtype)
     elif width >= 512:
         for row, update in zip(rows.tolist(), updates, strict=True):
             combine(target[row], update, out=target[row])

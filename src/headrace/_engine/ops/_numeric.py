@@ -14,6 +14,9 @@ from headrace._engine.core.lookup import raw
 from headrace._engine.core.tensor import Tensor
 from headrace._engine.ops._rules import int_vector
 
+# Adding this many float32 values one by one can lose 0.2%, and millions of them everything.
+LONG_SUM = 1 << 16
+
 
 def is_narrow_float(dtype: np.dtype) -> bool:
     """Whether arrays of this dtype hold floats of fewer than 32 bits."""

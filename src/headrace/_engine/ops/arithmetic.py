@@ -16,6 +16,7 @@ from headrace._engine.core.op_call import OpCall
 from headrace._engine.core.registry import OpDef, define_op
 from headrace._engine.core.resources import box
 from headrace._engine.core.shape import TensorShape
+from headrace._engine.core.static import static_value
 from headrace._engine.core.tensor import Contents, Tensor
 from headrace._engine.ops._numeric import in_float32, masked, truncated_quotient, widened
 from headrace._engine.ops._rules import (
@@ -137,7 +138,14 @@ def _power_gradient(call: OpCall, upstream: Tensor) -> Gradients:
         has_log = raw.NotEqual(x, 0) if x.dtype.is_complex else x > 0
         return upstream * conjugate(call.outputs[0]) * raw.Log(raw.SelectV2(has_log, x, 1))
 
-    return broadcast_gradients(call, lambda: upstream * y * power(x, y - 1), of_exponent)
+    def of_base() -> Tensor:
+        known = static_value(y)
+        if known is not None and known.all():
+            return upstream * y * power(x, y - 1)
+        # x ** 0 is constant, also at 0, where the formula would give 0 * inf.
+        return upstream * y * power(raw.SelectV2(raw.Equal(x, 0) & raw.Equal(y, 0), 1, x), y - 1)
+
+    return broadcast_gradients(call, of_base, of_exponent)
 
 
 def _define_extremum(op_type: str, kernel: np.ufunc, first_wins: Callable[..., Any]) -> None:

@@ -13,6 +13,7 @@ from headrace._engine.core.registry import define_op
 from headrace._engine.core.shape import TensorShape
 from headrace._engine.core.static import static_int
 from headrace._engine.core.tensor import Tensor
+from headrace._engine.ops._array_rules import combine_rows
 from headrace._engine.ops.arithmetic import define_elementwise
 
 _WEIGHTS = dtypes.INDICES | {dtypes.float32, dtypes.float64}
@@ -50,9 +51,8 @@ def _count_rows(
     if binary_output:
         result.ravel()[places] = 1
     else:
-        np.add.at(
-            result.ravel(), places, weights.reshape(table.shape)[inside] if weights.size else 1
-        )
+        added = weights.reshape(table.shape)[inside] if weights.size else np.ones_like(places)
+        combine_rows(np.add, result.reshape(-1, 1), places, added.astype(result.dtype)[:, None])
     return result if values.ndim == 2 else result[0]
 
 

@@ -14,7 +14,7 @@ from headrace._engine.core.registry import OpDef, define_op
 from headrace._engine.core.shape import TensorShape
 from headrace._engine.core.static import static_int
 from headrace._engine.core.tensor import Tensor
-from headrace._engine.ops._numeric import cast, widened
+from headrace._engine.ops._numeric import LONG_SUM, cast, widened
 from headrace._engine.ops._rules import Batched, Gradients, conjugate, normalize_axis
 from headrace._engine.ops.reductions import past_batch_axis
 
@@ -35,6 +35,8 @@ def _define_scan(op_type: str, ufunc: np.ufunc, types: Any) -> OpDef:
     @op.kernel
     def kernel(x: np.ndarray, axis: np.ndarray, *, exclusive: bool, reverse: bool) -> np.ndarray:
         index, x = normalize_axis(axis.item(), x.ndim), widened(x)
+        if x.dtype.char in "fF" and x.shape[index] > LONG_SUM:
+            x = x.astype(np.promote_types(x.dtype, np.float64))
         result = np.empty(x.shape, x.dtype)
         source, target = (np.moveaxis(a, index, 0)[:: -1 if reverse else 1] for a in (x, result))
         if exclusive:

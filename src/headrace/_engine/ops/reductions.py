@@ -195,7 +195,7 @@ def _prod_gradient(call: OpCall, upstream: Tensor) -> Gradients:
 def _euclidean_norm_gradient(call: OpCall, upstream: Tensor) -> Gradients:
     if upstream.dtype.is_complex:
         upstream = (upstream + raw.Conj(upstream)) * 0.5
-    return call.inputs[0] * _aligned(call, upstream / call.outputs[0]), None
+    return call.inputs[0] * _aligned(call, raw.DivNoNan(upstream, call.outputs[0])), None
 
 
 def _arg_shape(x: Tensor, axis: Tensor) -> TensorShape:

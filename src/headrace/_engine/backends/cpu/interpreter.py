@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import operator
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from headrace import _native
 from headrace._engine.backends.cpu.observing import observers
 from headrace._engine.backends.cpu.op_sites import Kernel, kernel_for
 from headrace._engine.compiler.cleanup import CASES, IFS, LOOPS
+from headrace._engine.compiler.variables import STARTS_UPDATE
 from headrace._engine.core.dispatch import explain_failure
 from headrace._engine.core.function import Function
 from headrace._engine.core.graph import Operation
@@ -43,6 +45,41 @@ def has_loop(function: Function) -> bool:
         node.type in LOOPS or (node.type in _BRANCHES and any(map(has_loop, node.functions())))
         for node in function.nodes
     )
+
+
+def _with_atomic_updates(steps: list[Step], constants: dict[int, np.ndarray]) -> Iterator[Step]:
+    """Join the steps from the read to the assignment of a spelled-out `+=`, as a plan would."""
+    span: list[Step] = []
+    open_handles: set[int] = set()
+    for step in steps:
+        assert step.node is not None
+        if STARTS_UPDATE in step.node.attrs:
+            open_handles.add(id(step.inputs[0]))
+        elif not span:
+            yield step
+            continue
+        elif step.node.type == "AssignVariableOp":
+            open_handles.discard(id(step.inputs[0]))
+        span.append(step)
+        if not open_handles:
+            yield _holding_variables(span, constants)
+            span = []
+    yield from span
+
+
+def _holding_variables(steps: list[Step], constants: dict[int, np.ndarray]) -> Step:
+    outputs = [tensor for step in steps for tensor in step.outputs]
+    made = set(map(id, outputs))
+    inputs = list({id(x): x for step in steps for x in step.inputs if id(x) not in made}.values())
+    handles = [index for index, tensor in enumerate(inputs) if tensor.dtype.name == "resource"]
+    run = Interpreter(inputs, steps, outputs, constants)
+
+    def kernel(arrays: Sequence[np.ndarray]) -> Any:
+        held = [each for index in handles for each in arrays[index].flat]
+        cells = [each for each in held if type(each) is _native.VariableCell]
+        return _native.hold_cells(cells, lambda: run(arrays))
+
+    return Step(kernel, inputs, outputs)
 
 
 def _getter(slots: list[int]) -> Callable[[list[Any]], Sequence[Any]]:
@@ -101,7 +138,7 @@ class Interpreter:
         known = {id(node.outputs[0]): node.attrs["value"] for node in nodes if node.type == "Const"}
         known = constants | known if constants else known
         steps = [node_step(node, known) for node in nodes if node.type != "Const"]
-        return cls(inputs, steps, outputs, known)
+        return cls(inputs, _with_atomic_updates(steps, known), outputs, known)
 
     @np.errstate(all="ignore")
     def __call__(self, arguments: Sequence[np.ndarray]) -> list[np.ndarray]:

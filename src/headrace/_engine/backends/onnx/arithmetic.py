@@ -92,7 +92,7 @@ def _define_reduction(op_type: str, onnx_type: str, allowed: Any) -> None:
     def rule(b: Builder, x: Value, axes: Value, *, keep_dims: bool) -> Value:
         chosen = sorted({axis % len(x.shape) for axis in axes.ints()}) if x.shape else []
         if not chosen:
-            return x
+            return b.Abs(x) if onnx_type == "ReduceL2" else x
         if x.dtype is not dtypes.bool:
             return getattr(b, onnx_type)(x, chosen, keepdims=keep_dims)
         numbers = b.Cast(x, to=TYPE_NUMBERS["int32"])
@@ -103,6 +103,7 @@ def _define_reduction(op_type: str, onnx_type: str, allowed: Any) -> None:
 
 _define_reduction("Sum", "ReduceSum", FLOAT)
 _define_reduction("Mean", "ReduceMean", FLOAT)
+_define_reduction("EuclideanNorm", "ReduceL2", FLOAT)
 _define_reduction("Prod", "ReduceProd", FLOAT)
 _define_reduction("Max Any", "ReduceMax", FLOAT | {dtypes.int32})
 _define_reduction("Min All", "ReduceMin", FLOAT | {dtypes.int32})

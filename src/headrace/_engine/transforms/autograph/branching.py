@@ -12,7 +12,7 @@ from headrace._engine.core.convert import convert_to_tensor
 from headrace._engine.core.graph import Graph
 from headrace._engine.core.lookup import raw
 from headrace._engine.core.scopes import op_scope
-from headrace._engine.core.state import state
+from headrace._engine.core.state import settings, state
 from headrace._engine.core.tensor import SymbolicTensor
 from headrace._engine.transforms.autograph.places import RESULT, UNDEFINED, Place, places_of
 from headrace._engine.transforms.control.bodies import BodyGraph, stand_in
@@ -29,7 +29,7 @@ _PLAIN = (bool, int, float, str, bytes)
 _COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     "Eq": operator.eq, "NotEq": operator.ne, "Lt": operator.lt, "LtE": operator.le,
     "Gt": operator.gt, "GtE": operator.ge, "Is": operator.is_, "IsNot": operator.is_not,
-    "In": lambda a, b: a in b, "NotIn": lambda a, b: a not in b,
+    "In": lambda a, b: _is_in(a, b), "NotIn": lambda a, b: not_(_is_in(a, b)),
 }  # fmt: skip
 
 
@@ -209,6 +209,17 @@ def not_(value: Any) -> Any:
     return raw.LogicalNot(
         value if value.dtype.is_bool else as_predicate(value, "An operand of `not`")
     )
+
+
+def _is_in(item: Any, container: Any) -> Any:
+    """`item in container`, also for a symbolic scalar among numbers or strings."""
+    is_listed = isinstance(container, (list, tuple, range)) and bool(container)
+    # TensorFlow 1 compares tensors by identity.
+    if is_listed and isinstance(item, SymbolicTensor) and settings.tensor_equality:
+        kinds = (str, bytes) if item.dtype.name == "string" else (int, float)
+        if all(isinstance(each, kinds) for each in container):
+            return raw.Any(raw.Equal(raw.Reshape(item, []), list(container)), 0)
+    return item in container
 
 
 def compare(left: Any, names: Sequence[str], operands: Sequence[Thunk]) -> Any:

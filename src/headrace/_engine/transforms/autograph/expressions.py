@@ -73,7 +73,8 @@ class Expressions:
         )
 
     def _compare(self, node: ast.Compare) -> Any:
-        if len(node.ops) == 1 or not _can_be_deferred(node.comparators):
+        is_plain = len(node.ops) == 1 and not isinstance(node.ops[0], (ast.In, ast.NotIn))
+        if is_plain or not _can_be_deferred(node.comparators):
             return None
         names = tuple(type(op).__name__ for op in node.ops)
         return call("compare", self(node.left), names, [*map(thunk, self(node.comparators))])

@@ -17,6 +17,7 @@ from headrace._engine.transforms.autograph.branching import is_staged
 from headrace._engine.transforms.autograph.looping import Rows, is_ragged, rows_of
 from headrace._engine.transforms.autograph.syntax import PREFIX
 from headrace._engine.transforms.control.tensor_array import TensorArray
+from headrace._engine.transforms.control.values import as_predicate
 
 
 def _has_no_value(x: Any) -> bool:
@@ -58,6 +59,19 @@ def _extreme(builtin: Any, op_type: str, *args: Any, **kwargs: Any) -> Any:
         return builtin(*args, **kwargs)
     values = convert_to_tensor(list(items))
     return getattr(raw, op_type)(raw.Reshape(values, [-1]), 0)
+
+
+def _any_or_all(deciding: bool, iterable: Any) -> Any:
+    """`any` if `deciding` is True, or `all`. A symbolic item cannot end the search early."""
+    if _has_no_value(iterable) and iterable.shape.rank == 1:
+        return (raw.Any if deciding else raw.All)(raw.Cast(iterable, DstT=dtypes.bool), 0)
+    unknown = []
+    for item in iterable:
+        if _has_no_value(item):
+            unknown.append(as_predicate(item, "An item of `any` or `all`"))
+        elif bool(item) is deciding:
+            return deciding
+    return (raw.Any if deciding else raw.All)(unknown, 0) if unknown else not deciding
 
 
 def _has_unknown_length(x: Any) -> bool:
@@ -103,6 +117,8 @@ OVERLOADS: dict[int, Callable[..., Any]] = {
     id(float): functools.partial(_number, float, dtypes.float32),
     id(max): functools.partial(_extreme, max, "Max"),
     id(min): functools.partial(_extreme, min, "Min"),
+    id(any): functools.partial(_any_or_all, True),
+    id(all): functools.partial(_any_or_all, False),
     id(len): _len,
     id(range): _range,
     id(enumerate): _enumerate,

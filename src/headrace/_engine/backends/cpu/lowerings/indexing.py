@@ -18,6 +18,7 @@ from headrace._engine.backends.cpu.lowerings._copies import (
 from headrace._engine.backends.cpu.lowerings._encoding import TYPE_CODES
 from headrace._engine.backends.cpu.lowerings.movement import known_axis, zero_like
 from headrace._engine.compiler.expansions import INTEGERS, NUMBERS
+from headrace._engine.ops._numeric import LONG_SUM
 
 
 @lowers("Slice", by_value=(2,))
@@ -139,6 +140,8 @@ def _sum_segments(b: Builder, data: Buffer, ids: Buffer, count: Buffer) -> Buffe
     segments, rank = int(count.value), len(ids.shape)
     if data.shape[:rank] != ids.shape or not data.size or segments <= 0:
         return None
+    if data.dtype.name == "float32" and ids.size > LONG_SUM * segments:
+        return None  # The NumPy kernel adds such long segments in float64.
     result = b.allocate((segments, *data.shape[rank:]), data.dtype)
     params = [TYPE_CODES[data.dtype], ids.dtype.size, ids.size]
     b.emit("sum_segments", [*params, data.size // ids.size, segments], [data, ids], [result])

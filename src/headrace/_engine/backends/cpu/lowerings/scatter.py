@@ -17,6 +17,7 @@ from headrace._engine.backends.cpu.lowering import Buffer, Builder, lowers
 from headrace._engine.backends.cpu.lowerings._encoding import TYPE_CODES
 from headrace._engine.compiler.expansions import INTEGERS, NUMBERS
 from headrace._engine.core import dtypes
+from headrace._engine.ops._numeric import LONG_SUM
 
 # The order of these lists is shared with `scatter.cpp`.
 _MERGES = ("Update", "Add", "Sub", "Mul", "Div", "Min", "Max")
@@ -128,6 +129,8 @@ def _scatter_nd(
 ) -> Buffer | None:
     if shape.value is None or len(shape.shape) != 1 or shape.value.min(initial=0) < 0:
         return None
+    if updates.dtype.name == "float32" and updates.size > LONG_SUM * int(shape.value.prod()):
+        return None  # The NumPy kernel adds so many values for each place in float64.
     zero = b.constant(np.zeros((), updates.dtype.numpy), updates.dtype)
     return _scatter_slices("Add", b, zero, indices, updates, tuple(shape.value.tolist()), **attrs)
 
