@@ -41,7 +41,7 @@ def test_wrappers_keep_arguments():
     wrapped = deprecation.deprecated_args(None, "Drop it.", "old")(lambda x, old=None: x)
     assert inspect.getcallargs(wrapped, 1) == {"x": 1, "old": None}
     with pytest.warns(DeprecationWarning, match="Drop it"):
-        assert wrapped(1, old=2) == 1
+        assert wrapped(1, 2) == 1
     assert inspect.getfullargspec(tf.rank) == inspect.getfullargspec(lambda input, name=None: 0)
 
 
@@ -106,3 +106,25 @@ def test_tensor_lists():
     rows = ops.tensor_list_from_tensor(tf.eye(2), [None])
     np.testing.assert_array_equal(ops.tensor_list_stack(rows, tf.float32), np.eye(2))
     assert ops.tensor_list_length(ops.empty_tensor_list(None, tf.float32)) == 0
+
+
+def test_the_classes_of_missing_features_have_no_instances():
+    class Column(tf.__internal__.feature_column.DenseColumn):
+        pass
+
+    for cls in (
+        Column,
+        tf.__internal__.distribute.ShardedVariable,
+        tf.experimental.dtensor.DVariable,
+    ):
+        with pytest.raises(NotImplementedError, match=f"{cls.__name__} is not available: headrace"):
+            cls()
+    with pytest.raises(AttributeError, match="Timeline"):
+        private("client.timeline").Timeline()
+
+
+def test_a_failed_call_does_not_use_up_an_iterable():
+    dispatch = private("util.dispatch")
+    total = dispatch.add_dispatch_support(iterable_parameters=["items"])(lambda items: sum(items))
+    dispatch.dispatch_for_types(total, str)("".join)
+    assert (total(iter([1, 2])), total(iter("ab"))) == (3, "ab")

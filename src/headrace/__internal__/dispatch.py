@@ -6,6 +6,7 @@ Each namespace then hands out wrappers in their place.
 
 from __future__ import annotations
 
+import functools
 import importlib
 import inspect
 from collections.abc import Callable
@@ -71,11 +72,19 @@ def _handled(function: Any, args: Any, kwargs: Any) -> Any:
 
 
 def add_dispatch_support(target: Any = None, iterable_parameters: Any = None) -> Any:
-    """Decorator that offers a function's failed calls to the dispatchers."""
+    """Decorator that offers a function's failed calls to the dispatchers.
+
+    The `iterable_parameters` become lists, so that a failed call does not use them up.
+    """
     if target is None:
-        return add_dispatch_support
+        return functools.partial(add_dispatch_support, iterable_parameters=iterable_parameters)
 
     def dispatching(*args: Any, **kwargs: Any) -> Any:
+        if iterable_parameters:
+            call = inspect.signature(target).bind(*args, **kwargs)
+            for name in call.arguments.keys() & set(iterable_parameters):
+                call.arguments[name] = list(call.arguments[name])
+            args, kwargs = call.args, call.kwargs
         try:
             return target(*args, **kwargs)
         except (TypeError, ValueError, AttributeError):

@@ -1,11 +1,5 @@
-"""What Keras 2 registers for loading SavedModels."""
+"""Registering classes for loaded SavedModels."""
 
-from types import SimpleNamespace
-
-from headrace._alias.keras2 import VersionedTypeRegistration, offer_callback
+from headrace._engine.tracking import revived as load
 
 __all__ = ["load"]
-
-load = SimpleNamespace(
-    VersionedTypeRegistration=VersionedTypeRegistration, register_revived_type=offer_callback
-)

@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
+from headrace._alias.absent import CheckpointInitialValueCallable
 from headrace._alias.keras2 import offer_callback as register_session_provider
 from headrace._engine.core.trackable import Trackable, TrackableReference as TrackableReference
 from headrace._engine.tracking.autotrackable import AutoTrackable, no_automatic_dependency_tracking
@@ -20,10 +21,6 @@ __all__ = [
     "TrackableDataStructure", "no_automatic_dependency_tracking", "register_session_provider",
     "sticky_attribute_assignment", "wrap",
 ]  # fmt: skip
-
-
-class CheckpointInitialValueCallable:
-    """Keras asks whether an initializer is one of these. We restore a variable once it exists."""
 
 
 class DelegatingTrackableMixin:

@@ -19,10 +19,10 @@ def _get_or_create_eval_step() -> Any:
 
 
 class _StopAfterNEvalsHook(v1.train.SessionRunHook):
-    """Stops after this many runs, or never for None. `log_progress` is only a hint."""
+    """Stops after this many runs, or never for None."""
 
     def __init__(self, num_evals: int | None, log_progress: bool = True) -> None:
-        self._num_evals, self._completed = num_evals, None
+        self._num_evals, self._log_progress, self._completed = num_evals, log_progress, None
 
     def _set_evals_completed_tensor(self, updated_eval_step: Any) -> None:
         self._completed = updated_eval_step
@@ -31,6 +31,8 @@ class _StopAfterNEvalsHook(v1.train.SessionRunHook):
         return v1.train.SessionRunArgs(self._completed)
 
     def after_run(self, run_context: Any, run_values: Any) -> None:
+        if self._log_progress:
+            v1.logging.info("Evaluated %d of %s batches.", run_values.results, self._num_evals)
         if self._num_evals is not None and run_values.results >= self._num_evals:
             run_context.request_stop()
 

@@ -6,7 +6,6 @@ import contextlib
 import functools
 import itertools
 import zlib
-from ast import NodeTransformer as NodeTransformer
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -192,10 +191,3 @@ class _Cell:
 
     def value(self) -> bool:
         return self._value
-
-
-class SyncReplicasOptimizer:
-    """TF-Slim asks whether an optimizer is one of these. Only parameter servers need them."""
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        raise NotImplementedError("headrace has no parameter servers. Use tf.distribute.")

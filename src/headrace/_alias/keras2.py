@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from typing import Any, NamedTuple
+from typing import Any
 
 import headrace as tf
 from headrace._engine.core.state import current_scopes
@@ -31,41 +31,17 @@ globals().update(
 )  # fmt: skip
 
 
-class ShardedVariable:
-    """Keras asks whether a variable is one of these. Only parameter servers make them."""
-
-
-class FeatureColumn:
-    """Keras's feature layers name these classes when they are imported. There are no columns."""
-
-
-class DenseColumn(FeatureColumn):
-    pass
-
-
-class SequenceDenseColumn(FeatureColumn):
-    pass
-
-
-class StateManager:
-    pass
-
-
-class VersionedTypeRegistration(NamedTuple):
-    object_factory: Any
-    version: int
-    min_producer_version: int
-    min_consumer_version: int
-    bad_consumers: Any = None
-    setter: Any = setattr
-
-
 def offer_callback(*args: Any, **kwargs: Any) -> None:
-    """Keras offers callbacks for TensorFlow to reach it by. headrace never calls into Keras."""
+    """Takes what Keras offers to parts of TensorFlow that headrace lacks, so nothing calls it."""
 
 
 def variable_sync_on_read_context() -> contextlib.AbstractContextManager[None]:
-    """Keras 2 enters this only outside the replicas, where reads aggregate anyway."""
+    """A block in which reads combine the copies. They do outside replicas, and cannot inside."""
+    replica = tf.distribute.get_replica_context()
+    if replica is not None and replica.num_replicas_in_sync > 1:
+        raise NotImplementedError(
+            "A replica cannot read the total of a variable's copies. Read it outside strategy.run."
+        )
     return contextlib.nullcontext()
 
 
@@ -102,8 +78,8 @@ def get_config() -> Any:
 
 
 def execute_fn_for_device(device_branch_fns: Any, default_fn: Any, name: str = "") -> Any:
-    """Call the version of a function that every device can run."""
-    return default_fn()
+    """Call the CPU's version of a function, which every device can run."""
+    return device_branch_fns.get("CPU", default_fn)()
 
 
 def is_mixed_precision_graph_rewrite_enabled() -> bool:

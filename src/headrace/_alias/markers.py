@@ -76,14 +76,17 @@ def deprecated_endpoints(*names: str) -> Callable[[Any], Any]:
     return _unchanged
 
 
-def _warning(instructions: str, applies: Callable[[Any, Any, Any], bool]) -> Callable[[Any], Any]:
+def _warning(instructions: str, applies: Callable[[Any], bool]) -> Callable[[Any], Any]:
     def decorate(target: Any) -> Any:
         if inspect.isclass(target):
             target.__init__ = decorate(target.__init__)  # type: ignore[method-assign]
             return target
 
+        code = getattr(unwrap(target)[1], "__code__", None)
+        names = code.co_varnames[: code.co_argcount] if code else ()
+
         def warning(*args: Any, **kwargs: Any) -> Any:
-            if not _silences and applies(target, args, kwargs):
+            if not _silences and applies(dict(zip(names, args, strict=False)) | kwargs):
                 message = f"This use of {target.__qualname__} is deprecated. {instructions}"
                 warnings.warn(message, DeprecationWarning, stacklevel=2)
             return target(*args, **kwargs)
@@ -101,13 +104,13 @@ def deprecated(date: str | None, instructions: str, warn_once: bool = True) -> A
 def deprecated_args(
     date: str | None, instructions: str, *names: Any, warn_once: bool = True
 ) -> Any:
-    """Like `deprecated`, for keywords. A `(name, value)` pair allows that one value."""
+    """Like `deprecated`, for some arguments. A `(name, value)` pair allows that one value."""
     allowed: dict[str, Any] = dict(
         name if isinstance(name, tuple) else (name, None) for name in names
     )
     return _warning(
         instructions,
-        lambda _, args, kwargs: any(kwargs.get(k, ok) is not ok for k, ok in allowed.items()),
+        lambda given: any(given.get(k, ok) is not ok for k, ok in allowed.items()),
     )
 
 
@@ -117,7 +120,7 @@ def deprecated_arg_values(
     """Like `deprecated`, for the calls that pass one of these values."""
     return _warning(
         instructions,
-        lambda _, args, kwargs: any(k in kwargs and kwargs[k] is v for k, v in values.items()),
+        lambda given: any(k in given and given[k] is v for k, v in values.items()),
     )
 
 

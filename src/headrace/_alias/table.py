@@ -224,7 +224,7 @@ PRIVATE_PATHS: dict[str, list[str]] = {
     "python.training.server_lib": [f"{_V1}.train"],
     "python.training.session_run_hook": [f"{_V1}.train"],
     "python.training.supervisor": [f"{_V1}.train"],
-    "python.training.sync_replicas_optimizer": [_TOOLS],
+    "python.training.sync_replicas_optimizer": ["_alias.absent"],
     "python.training.training": [f"{_V1}.train"],
     "python.training.training_util": [f"{_V1}.train"],
     "python.util.all_util": ["_alias.markers"],
@@ -241,7 +241,7 @@ PRIVATE_PATHS: dict[str, list[str]] = {
     "tools.docs.doc_controls": ["_alias.markers"],
 }
 
-# Libraries import these with themselves, for features that headrace does not provide.
+# Libraries import these for features that headrace lacks. Any name in one raises an error.
 PRIVATE_PATHS |= {
     f"python.{path}": []
     for path in (
@@ -253,7 +253,7 @@ PRIVATE_PATHS |= {
         "autograph.pyct.templates", "client.timeline",
         "distribute.distribute_utils", "distribute.input_ops",
     )
-} | {"python.autograph.pyct.transformer": [f"Base={_TOOLS}:NodeTransformer"]}  # fmt: skip
+} | {"python.autograph.pyct.transformer": ["Base=_alias.absent:Transformer"]}  # fmt: skip
 
 # The packages that hold `*_pb2` modules.
 PROTO_PACKAGES = ["core.example", "core.framework", "core.protobuf", "core.util"]

@@ -38,7 +38,7 @@ class DenseSpec(TypeSpec):
 
 
 class VariableSpec(DenseSpec):
-    """Describes a variable among the components of a composite tensor."""
+    """Describes a variable that is an argument, or a component of a composite tensor."""
 
     _is_composite = False
     value_type = Variable

@@ -143,6 +143,22 @@ class Variable(Operators, Trackable, metaclass=VariableMeta):
     def _should_act_as_resource_variable(self) -> None:
         """Marks variables, and other libraries' wrappers of them."""
 
+    def _export_to_saved_model_graph(
+        self, object_map: Any, tensor_map: Any, options: Any = None, **kwargs: Any
+    ) -> list[Tensor]:
+        """The handles that saved functions may capture. Saving makes no copies to map these to."""
+        object_map[self], tensor_map[self.handle] = self, self.handle
+        return [self.handle]
+
+    def _write_object_proto(self, proto: Any, options: Any) -> None:
+        """Describe this variable in a SavedObject."""
+        saved, shape = proto.variable, TensorShape(self.shape)
+        saved.name = self.name.rpartition(":")[0] or self.name
+        saved.dtype, saved.trainable = self.dtype.as_datatype_enum, self.trainable
+        for field in ("synchronization", "aggregation"):
+            setattr(saved, field, getattr(getattr(self, field, None), "value", 0))
+        saved.shape.CopyFrom(shape.as_proto())
+
     def _accessed(self) -> Any:
         """The handle, after telling the tapes and the function being traced about the read."""
         if state.graph is not None:

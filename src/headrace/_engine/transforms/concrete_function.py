@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from headrace._engine.core import hooks, nest
+from headrace._engine.core import dtypes, hooks, nest
 from headrace._engine.core.composite import CompositeTensor, TypeSpec
 from headrace._engine.core.convert import convert_to_tensor, convert_to_tensor_or_composite
 from headrace._engine.core.devices import placement
@@ -19,11 +19,13 @@ from headrace._engine.core.graph import Operation
 from headrace._engine.core.lookup import raw
 from headrace._engine.core.replay import replay_with_effects
 from headrace._engine.core.scopes import op_scope
+from headrace._engine.core.specs import VariableSpec
 from headrace._engine.core.state import state
-from headrace._engine.core.tensor import EagerTensor, Tensor, TensorSpec
+from headrace._engine.core.tensor import Contents, EagerTensor, Tensor, TensorSpec
 from headrace._engine.core.trackable import Trackable
+from headrace._engine.core.variable import Variable
 from headrace._engine.transforms import legacy
-from headrace._engine.transforms.trace_key import is_taken_apart, weakened
+from headrace._engine.transforms.trace_key import declared_type, is_taken_apart, weakened
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
@@ -33,17 +35,37 @@ def safe_name(name: Any) -> str:
     return re.sub(r"[^A-Za-z0-9_.]+", "_", str(name)).strip("_") or "arg"
 
 
+def input_specs(structure: Any) -> list[Any]:
+    """The spec of each input that a signature gives its function."""
+    leaves = nest.flatten(structure, expand_composites=True)
+    return [leaf for leaf in leaves if isinstance(leaf, (TensorSpec, VariableSpec))]
+
+
+class _VariableArgument(Variable):
+    """Stands, in a trace, for whichever variable a call passes."""
+
+    def __init__(self, graph: FuncGraph, spec: VariableSpec, name: str) -> None:
+        self.handle = graph.add_argument(TensorSpec((), dtypes.resource), name)
+        self.handle.contents = Contents(spec.shape, spec.dtype)
+        self.name, self.trainable = self.handle.name, spec.trainable
+        self.shape, self.dtype = spec.shape, spec.dtype
+
+
 def placeholders(graph: FuncGraph, structure: Any, name: str) -> Any:
     """Replace each TypeSpec in a structure by new arguments of `graph`."""
 
     def argument(spec: Any) -> Any:
         if isinstance(spec, TensorSpec):
             return graph.add_argument(spec, safe_name(spec.name or name))
+        if isinstance(spec, VariableSpec):
+            return _VariableArgument(graph, spec, safe_name(name))
         if isinstance(spec, TypeSpec):
             return spec._from_components(placeholders(graph, spec._component_specs, name))
-        return spec
+        declared = declared_type(spec)
+        return spec if declared is None else declared.placeholder_value(None)
 
-    if not any(isinstance(leaf, TypeSpec) for leaf in nest.flatten(structure)):
+    leaves = nest.flatten(structure)
+    if not any(isinstance(x, TypeSpec) or declared_type(x) is not None for x in leaves):
         return structure  # The function may mean to change this very list or dict.
     return nest.map_structure(argument, structure)
 
@@ -75,8 +97,14 @@ def fit(spec: Any, value: Any, name: str) -> Any:
             value = convert_to_tensor(value, dtype_hint=spec.dtype)
         except ValueError as error:
             raise TypeError(f"Argument {name!r} must be a {spec}: {error}") from None
-    if isinstance(spec, TypeSpec):
+    if isinstance(spec, VariableSpec) and isinstance(value, Variable):
+        if spec.dtype is value.dtype and spec.shape.is_compatible_with(value.shape):
+            return value._accessed()
+        matches = False
+    elif isinstance(spec, TypeSpec):
         matches = spec.is_compatible_with(value)
+    elif spec is not value and type(spec) is type(value) and declared_type(spec) is not None:
+        matches = declared_type(value).is_subtype_of(declared_type(spec))
     else:
         matches = spec is value or (not hasattr(value, "__tf_tensor__") and spec == value)
     if not matches and hasattr(spec, "_should_act_as_resource_variable"):
@@ -94,7 +122,7 @@ class ConcreteFunction(Trackable):
     """A traced function for one combination of argument types."""
 
     trace_context: tuple[Any, ...] = ()
-    traced_again: Callable[[], ConcreteFunction] | None = None  # In the context of its caller.
+    traced_again: Callable[..., ConcreteFunction] | None = None  # In the context of its caller.
 
     def __init__(
         self,
@@ -183,8 +211,7 @@ class ConcreteFunction(Trackable):
     def _match_flat(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Tensor] | None:
         """Arguments may also be the input tensors themselves, in order or by their names."""
         inputs = self.inputs[: len(self.inputs) - len(self.captured_inputs)]
-        leaves = nest.flatten(self.structured_input_signature, expand_composites=True)
-        specs = [leaf for leaf in leaves if isinstance(leaf, TensorSpec)]
+        specs = input_specs(self.structured_input_signature)
         names = [spec.name or tensor.op.name for spec, tensor in zip(specs, inputs, strict=True)]
         if len(args) > len(names) or sorted(kwargs) != sorted(names[len(args) :]):
             return None
@@ -279,6 +306,7 @@ def trace(
         result = nest.pack_sequence_as(result, leaves, expand_composites=True)
         function = graph.finish(leaf for leaf in leaves if leaf is not None)
     graph.signature, graph.structured_outputs = lambda: specs, result
+    variables = [each for each in graph.variables if not isinstance(each, _VariableArgument)]
     return ConcreteFunction(
-        function, graph.external_captures, specs, result, graph.variables, python_signature
+        function, graph.external_captures, specs, result, variables, python_signature
     )

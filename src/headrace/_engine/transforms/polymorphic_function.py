@@ -155,6 +155,9 @@ class PolymorphicFunction(Trackable):
         with self._lock:
             if key in self._traces:
                 return self._traces[key], self._traces[key]
+            for other, known in list(self._traces.items()) if keys.has_declared_types(key) else ():
+                if keys.is_subtype(key, other):
+                    return known, known
             specs = (
                 tuple(map(keys.specs_of, arguments[0])),
                 {k: keys.specs_of(v) for k, v in arguments[1].items()},
@@ -221,10 +224,14 @@ class PolymorphicFunction(Trackable):
         self._trace_count += 1
         return concrete, created
 
-    def _tracer(self, graph: Any) -> Callable[[], ConcreteFunction]:
+    def _tracer(self, graph: Any) -> Callable[..., ConcreteFunction]:
         """A way to trace again that does not keep this function, or a method's instance, alive."""
         options = self.python_function, self.input_signature, self._autograph, self._jit_compile
-        return lambda: PolymorphicFunction(*options)._trace(graph.signature(), False)[0]
+
+        def traced_again(specs: Arguments | None = None) -> ConcreteFunction:
+            return PolymorphicFunction(*options)._trace(specs or graph.signature(), False)[0]
+
+        return traced_again
 
     def _warn_if_retracing(self, specs: Arguments) -> None:
         old = self._last_traced

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -50,6 +50,40 @@ def is_taken_apart(value: Any) -> bool:
     )
 
 
+class _Declared(NamedTuple):
+    """The part of a key that an argument's `__tf_tracing_type__` gave."""
+
+    type: Any
+
+
+def declared_type(value: Any) -> Any:
+    """The TraceType that a plain object declares for itself, or None."""
+    is_plain = not isinstance(value, (Variable, CompositeTensor))
+    if not (is_plain and hasattr(type(value), "__tf_tracing_type__")):
+        return None
+    declared = value.__tf_tracing_type__(None)
+    if declared.to_tensors(value):
+        raise NotImplementedError(
+            f"The TraceType of {type(value).__name__} passes tensors, which is not supported. "
+            "Make the class an ExtensionType, or define __tf_flatten__ and __tf_unflatten__."
+        )
+    return declared
+
+
+def has_declared_types(key: Any) -> bool:
+    """Whether `is_subtype` could match this key with one that it does not equal."""
+    return type(key) is _Declared or (type(key) is tuple and any(map(has_declared_types, key)))
+
+
+def is_subtype(key: Any, other: Any) -> bool:
+    """Whether a call with one key may use the trace of another."""
+    if type(key) is type(other) is _Declared:
+        return type(key.type) is type(other.type) and key.type.is_subtype_of(other.type)
+    if type(key) is type(other) is tuple:
+        return len(key) == len(other) and all(map(is_subtype, key, other))
+    return type(key) is type(other) and key == other
+
+
 def trace_key(value: Any, watch: Callable[[Any], object]) -> Any:
     """A hashable summary of an argument. `watch` gets each object that counts by its identity."""
     cls = type(value)
@@ -70,6 +104,8 @@ def trace_key(value: Any, watch: Callable[[Any], object]) -> Any:
         items = [(key, trace_key(item, watch)) for key, item in nest.children(value)]
         extra = value.__tf_flatten__()[0] if hasattr(value, "__tf_flatten__") else None
         return cls, tuple(items), extra
+    if (declared := declared_type(value)) is not None:
+        return _Declared(declared)
     if hasattr(value, "__tf_tensor__") or cls.__eq__ is object.__eq__ or cls.__hash__ is None:
         if isinstance(value, set):
             return cls, frozenset(value)

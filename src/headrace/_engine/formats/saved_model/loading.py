@@ -27,10 +27,11 @@ from headrace._engine.formats.meta_graphs import asset_defs
 from headrace._engine.formats.saved_model import directory, restored
 from headrace._engine.formats.saved_model.structures import read_structure
 from headrace._engine.formats.tensor_protos import read_tensor
+from headrace._engine.tracking import revived
 from headrace._engine.tracking.autotrackable import NoDependency
 from headrace._engine.tracking.resources import Asset
 from headrace._engine.tracking.view import escaped
-from headrace._engine.transforms.concrete_function import Arguments, ConcreteFunction
+from headrace._engine.transforms.concrete_function import Arguments, ConcreteFunction, input_specs
 
 _ATTRIBUTES = "/.ATTRIBUTES/"
 _LISTS = ("trackable_list_wrapper", "trackable_tuple_wrapper")
@@ -48,6 +49,7 @@ class _Loader:
         self.functions = meta_graph.object_graph_def.concrete_functions
         self.may_lack_values = getattr(options, "allow_partial_checkpoint", False)
         self.objects: dict[int, Any] = {}
+        self.setters: dict[int, Any] = {}  # How a revived object takes its children, by its id.
         self.concrete = functools.cache(self._concrete)
         self.reader: Any = None
         self.stored: dict[int, dict[str, str]] = {}  # The checkpoint's key for each attribute.
@@ -204,6 +206,10 @@ class _Loader:
             return restored.StatefulObject()
         if node.slot_variables:
             return restored.RestoredOptimizer()
+        if (registration := revived.registration_for(node.user_object)) is not None:
+            result = registration.object_factory(node.user_object)
+            self.setters[id(result)] = registration.setter
+            return result
         is_callable = any(child.local_name == "__call__" for child in node.children)
         return restored.RestoredCallable() if is_callable else restored.RestoredObject()
 
@@ -212,7 +218,10 @@ class _Loader:
         if isinstance(owner, restored.SignatureMap):
             return
         children = {c.local_name: self.object(c.node_id, c.local_name) for c in node.children}
-        if isinstance(owner, list):
+        if id(owner) in self.setters:
+            for name, child in children.items():
+                self.setters[id(owner)](owner, name, child)
+        elif isinstance(owner, list):
             # Items that could not be saved, such as numbers, come back as None.
             places = [int(name) for name in children if name.isdecimal()]
             if max(places, default=0) > 2**24:
@@ -280,7 +289,10 @@ class _Loader:
         outputs = read_structure(saved.output_signature)
         with init_scope():
             captured = [*map(self._captured, saved.bound_inputs)]
-        leaves = [x for x in nest.flatten(specs, True) if isinstance(x, TensorSpec)]
+        leaves = input_specs(specs)
+        aliases = [x.alias_id for x in leaves if getattr(x, "alias_id", None) is not None]
+        if len(set(aliases)) < len(aliases):
+            raise NotImplementedError(f"{name} was traced with one variable as two arguments.")
         results = [x for x in nest.flatten(outputs, True) if x is not None]
         if (len(leaves) + len(captured), len(results)) != (
             len(function.inputs),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import inspect
+import itertools
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -14,11 +15,13 @@ from headrace._engine.core.convert import convert_to_tensor
 from headrace._engine.core.function import FuncGraph, Function
 from headrace._engine.core.graph import Operation
 from headrace._engine.core.op_call import CUSTOM_GRADIENT, OpCall
+from headrace._engine.core.specs import VariableSpec
 from headrace._engine.core.tensor import SymbolicTensor, Tensor, TensorSpec
+from headrace._engine.core.variable import Variable
 from headrace._engine.formats import protos
 from headrace._engine.formats.graph_export import LibraryWriter
 from headrace._engine.formats.saved_model.structures import write_structure
-from headrace._engine.transforms.concrete_function import ConcreteFunction
+from headrace._engine.transforms.concrete_function import ConcreteFunction, input_specs
 
 
 def can_describe(value: Any) -> bool:
@@ -28,6 +31,26 @@ def can_describe(value: Any) -> bool:
     except (NotImplementedError, ValueError):
         return False
     return True
+
+
+def variables_as_specs(signature: Any) -> Any:
+    """A trace's arguments as a file has them, where any variable of the same type may be passed."""
+    serial = itertools.count()
+
+    def described(leaf: Any) -> Any:
+        if isinstance(leaf, (Variable, VariableSpec)):
+            return VariableSpec(leaf.shape, leaf.dtype, leaf.trainable, next(serial))
+        return leaf
+
+    return nest.map_structure(described, signature)
+
+
+def for_any_variables(concrete: ConcreteFunction) -> ConcreteFunction:
+    """The trace itself, or if it has captured variables that were passed, one that takes them."""
+    signature = concrete.structured_input_signature
+    if concrete.traced_again and any(isinstance(x, Variable) for x in nest.flatten(signature)):
+        return concrete.traced_again(variables_as_specs(signature))
+    return concrete
 
 
 def write_function_spec(
@@ -81,15 +104,15 @@ class FunctionWriter(LibraryWriter):
 
     def _describe(self, name: str, specs: Any, outputs: Any) -> Any:
         saved = self.objects.concrete_functions[name]
-        write_structure(saved.canonicalized_input_signature, (tuple(specs[0]), dict(specs[1])))
+        arguments = variables_as_specs((tuple(specs[0]), dict(specs[1])))
+        write_structure(saved.canonicalized_input_signature, arguments)
         write_structure(saved.output_signature, outputs)
         return saved
 
     def write_bare(self, proto: Any, concrete: ConcreteFunction) -> None:
         """Fill in a SavedBareConcreteFunction."""
         proto.concrete_function_name = self.add_concrete(concrete)
-        leaves = nest.flatten(concrete.structured_input_signature, expand_composites=True)
-        specs = [leaf for leaf in leaves if isinstance(leaf, TensorSpec)]
+        specs = input_specs(concrete.structured_input_signature)
         pairs = zip(specs, concrete.inputs, strict=False)
         proto.argument_keywords.extend(spec.name or tensor.op.name for spec, tensor in pairs)
         proto.allowed_positional_arguments = len(specs)

@@ -8,11 +8,11 @@ import os
 import warnings
 from typing import Any
 
-from headrace._engine.core import dtypes
 from headrace._engine.core.dispatch import value_of
 from headrace._engine.core.state import override, state
 from headrace._engine.core.tensor import EagerTensor, Tensor, TensorSpec
 from headrace._engine.core.trackable import Trackable
+from headrace._engine.core.variable import Variable
 from headrace._engine.formats import graph_export, protos
 from headrace._engine.formats.checkpoints.bundle import write_bundle
 from headrace._engine.formats.checkpoints.object_graph import has_state, saved_tensors
@@ -23,16 +23,19 @@ from headrace._engine.formats.saved_model.restored import TENSORS, SignatureMap
 from headrace._engine.formats.saved_model.saved_functions import (
     FunctionWriter,
     can_describe,
+    for_any_variables,
+    variables_as_specs,
     write_function_spec,
 )
 from headrace._engine.formats.saved_model.serving import ServingGraph, is_variable
 from headrace._engine.formats.saved_model.signatures import as_signatures
-from headrace._engine.formats.tensor_protos import write_shape
+from headrace._engine.tracking import revived
 from headrace._engine.tracking.containers import children_of
 from headrace._engine.tracking.resources import Asset, TrackableResource
 from headrace._engine.tracking.view import ObjectGraph, escaped
 from headrace._engine.transforms.concrete_function import ConcreteFunction, trace
 from headrace._engine.transforms.polymorphic_function import PolymorphicFunction
+from headrace._engine.transforms.trace_key import trace_key
 
 _RESOURCE_METHODS = ("_create_resource", "_initialize", "_destroy_resource")
 _IDENTIFIERS = {
@@ -46,11 +49,36 @@ _IDENTIFIERS = {
 def _traces(function: PolymorphicFunction) -> list[ConcreteFunction]:
     """Those whose arguments a file can describe."""
     traces = function._list_all_concrete_functions()
-    kept = [each for each in traces if can_describe(each.structured_input_signature)]
-    if len(kept) < len(traces):
-        message = f"Traces of {function._name} that take Python objects are not saved."
-        warnings.warn(message, stacklevel=2)
-    return list(map(for_one_copy, kept))
+    kept: dict[Any, ConcreteFunction] = {}
+    for each in traces:
+        signature = variables_as_specs(each.structured_input_signature)
+        if can_describe(signature):
+            # Traces that differ only in which variables they were passed become one.
+            kept.setdefault((trace_key(signature, id), each.trace_context), each)
+        else:
+            message = f"Traces of {function._name} that take Python objects are not saved."
+            warnings.warn(message, stacklevel=2)
+    return [for_one_copy(for_any_variables(each)) for each in kept.values()]
+
+
+class _ByIdentity(dict[int, Any]):
+    """The maps that a variable's export hook fills. Variables and tensors cannot be hashed."""
+
+    def __getitem__(self, key: Any) -> Any:
+        return super().__getitem__(id(key))
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        super().__setitem__(id(key), value)
+
+
+def _handles(variable: Any, options: Any) -> list[Tensor]:
+    """The handles by which functions reach a variable. A wrapper asks the one that it wraps."""
+    if not hasattr(variable, "_export_to_saved_model_graph"):
+        return [variable.handle]
+    with override(state, variable_creators=()):  # Keras makes a variable here, for the first map.
+        return variable._export_to_saved_model_graph(
+            object_map=_ByIdentity(), tensor_map=_ByIdentity(), options=options
+        )
 
 
 def _aliased_traces(aliases: dict[str, Any]) -> list[tuple[str, ConcreteFunction]]:
@@ -95,7 +123,7 @@ def _state_functions(node: Any) -> tuple[ConcreteFunction, ConcreteFunction]:
 
 class _Saver:
     def __init__(self, root: Any, signatures: Any, options: Any) -> None:
-        self.signatures = as_signatures(signatures, root)
+        self.signatures, self.options = as_signatures(signatures, root), options
         own = children_of(root, "savedmodel", cache={}).get("signatures", SignatureMap({}))
         if not isinstance(own, SignatureMap):
             raise ValueError("The attribute 'signatures' is reserved in a saved object. Rename it.")
@@ -125,9 +153,10 @@ class _Saver:
 
     def _prepare(self, index: int, node: Any) -> None:
         if is_variable(node):
-            first = self.owners.setdefault(id(node.handle), index)
-            for copy in getattr(container_of(node.handle), "values", ()):
-                self.owners[id(copy.handle)] = first
+            for handle in _handles(node, self.options):
+                first = self.owners.setdefault(id(handle), index)
+                for copy in getattr(container_of(handle), "values", ()):
+                    self.owners[id(copy.handle)] = first
             return
         if hasattr(type(node), "_export_to_saved_model_graph"):
             raise NotImplementedError(
@@ -163,18 +192,15 @@ class _Saver:
 
     def _write_object(self, proto: Any, node: Any) -> None:
         if is_variable(node):
-            saved, own = proto.variable, getattr(node, "_value", node)  # Keras wraps ours.
-            saved.name = own.name.rpartition(":")[0] or own.name
-            saved.dtype = dtypes.as_dtype(node.dtype).as_datatype_enum
-            saved.trainable = node.trainable
-            for field in ("synchronization", "aggregation"):
-                setattr(saved, field, getattr(getattr(own, field, None), "value", 0))
-            write_shape(saved.shape, node.shape)
+            write = getattr(type(node), "_write_object_proto", Variable._write_object_proto)
+            write(node, proto, self.options)
         elif isinstance(node, PolymorphicFunction):
             proto.function.concrete_functions.extend(map(self.writer.add_concrete, _traces(node)))
             write_function_spec(proto.function.function_spec, node._signature, node.input_signature)
         elif isinstance(node, ConcreteFunction):
-            self.writer.write_bare(proto.bare_concrete_function, for_one_copy(node))
+            self.writer.write_bare(
+                proto.bare_concrete_function, for_one_copy(for_any_variables(node))
+            )
         elif isinstance(node, TrackableResource):
             proto.resource.device = node._resource_device
         elif not isinstance(node, (Asset, Tensor)):  # The serving graph names these two.
@@ -186,6 +212,7 @@ class _Saver:
             if hasattr(type(node), "get_slot_names"):
                 proto.user_object.identifier = "tf_deprecated_optimizer"
             proto.user_object.version.producer = proto.user_object.version.min_consumer = 1
+            revived.describe(node, proto.user_object)
 
     def write(self, folder: str, tags: list[str]) -> None:
         """Write all the files of the model."""

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace._engine.core import dtypes, errors, nest
+from headrace._engine.core import dtypes, errors, nest, specs
 from headrace._engine.core.composite import CompositeTensor, TypeSpec
 from headrace._engine.core.dtypes import DType
 from headrace._engine.core.graph import Graph, Operation
@@ -32,15 +32,25 @@ _SPEC_CLASSES = {
     "IteratorSpec": (6, None),
     "OptionalSpec": (7, None),
     "PerReplicaSpec": (8, None),
+    "VariableSpec": (9, None),
     "RowPartitionSpec": (10, None),
 }
+_REGISTERED, _EXTENSION_TYPE = 12, 13  # A file knows such specs by their registered names.
 
 
 def _write_spec(proto: Any, spec: TypeSpec) -> None:
     name = type(spec).__name__
-    if name not in _SPEC_CLASSES:
-        raise NotImplementedError(f"a SavedModel cannot describe a {name}")
-    proto.type_spec_class, proto.type_spec_class_name = _SPEC_CLASSES[name][0], name
+    if name in _SPEC_CLASSES:
+        number = _SPEC_CLASSES[name][0]
+    elif type(spec) in specs._TYPE_SPEC_TO_NAME:
+        name = specs.get_name(type(spec))
+        number = _EXTENSION_TYPE if hasattr(spec, "__validate__") else _REGISTERED
+    else:
+        raise NotImplementedError(
+            f"a SavedModel cannot describe a {type(spec).__qualname__}, which has no registered "
+            "name. An ExtensionType gets one from a class attribute __name__"
+        )
+    proto.type_spec_class, proto.type_spec_class_name = number, name
     proto.num_flat_components = len(nest.flatten(spec, expand_composites=True))
     write_structure(proto.type_state, spec._serialize())
 
@@ -91,13 +101,21 @@ def _subclasses(cls: Any) -> Iterator[Any]:
 
 
 def _read_spec(proto: Any) -> Any:
+    if proto.type_spec_class in (_REGISTERED, _EXTENSION_TYPE):
+        if proto.type_spec_class_name not in specs._NAME_TO_TYPE_SPEC:
+            raise NotImplementedError(
+                f"The SavedModel uses the type {proto.type_spec_class_name!r}. Import the module "
+                "that defines it first."
+            )
+        cls: Any = specs.lookup(proto.type_spec_class_name)
+        return cls._deserialize(read_structure(proto.type_state))
     rows = [
         (name, row[1]) for name, row in _SPEC_CLASSES.items() if row[0] == proto.type_spec_class
     ]
     name, module = rows[0] if rows else (None, None)
     if module is not None:
         importlib.import_module(f"headrace._engine.{module}")
-    cls: Any = next((each for each in _subclasses(TypeSpec) if each.__name__ == name), None)
+    cls = next((each for each in _subclasses(TypeSpec) if each.__name__ == name), None)
     if cls is None:
         shown = name or proto.type_spec_class_name
         raise NotImplementedError(f"The SavedModel uses a {shown}, which is not available.")
