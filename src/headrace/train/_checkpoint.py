@@ -174,10 +174,10 @@ class Checkpoint(AutoTrackable):
             self._track_trackable(counter, "save_counter")
         return counter
 
-    def write(
-        self, file_prefix: Any, options: CheckpointOptions | None = None, *, session: Any = None
-    ) -> Any:
+    def write(self, file_prefix: Any, options: Any = None, *, session: Any = None) -> Any:
         """Write a checkpoint at exactly this prefix, and return the prefix."""
+        if hasattr(options, "run"):  # TensorFlow 1 passes the Session second.
+            options, session = None, options
         prefix = file_prefix if isinstance(file_prefix, SymbolicTensor) else _text(file_prefix)
         tensors = saved_tensors(ObjectGraph(self))
         node = raw.SaveV2(prefix, list(tensors), [""] * len(tensors), list(tensors.values()))

@@ -26,6 +26,7 @@ class CheckpointManager:
         step_counter: Any = None,
         checkpoint_interval: int | None = None,
         init_fn: Callable[[], Any] | None = None,
+        last_checkpoint_step: int | None = None,
     ) -> None:
         if max_to_keep is not None and max_to_keep <= 0:
             raise ValueError(f"max_to_keep must be a positive integer or None, got {max_to_keep}.")
@@ -36,7 +37,7 @@ class CheckpointManager:
         self.checkpoint_interval = checkpoint_interval
         self.latest_checkpoint: str | None = None
         self._name, self._step_counter, self._init_fn = checkpoint_name, step_counter, init_fn
-        self._last_step: int | None = None
+        self._last_step = last_checkpoint_step
         self._retention = folders.Retention(max_to_keep, keep_checkpoint_every_n_hours)
         listed = folders.get_checkpoint_state(self.directory)
         if listed is not None:

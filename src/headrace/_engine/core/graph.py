@@ -378,6 +378,12 @@ class Graph:
         """Ask for a device for new nodes. None ignores the enclosing requests."""
         return device_scope(self.scopes, device_name_or_function)
 
+    def colocate_with(
+        self, op: Any, ignore_existing: bool = False
+    ) -> contextlib.AbstractContextManager[None]:
+        """Ask for the device of a node, tensor or variable."""
+        return self.device(getattr(op, "device", None) or (None if ignore_existing else ""))
+
     def control_dependencies(
         self, control_inputs: Iterable[Any] | None
     ) -> contextlib.AbstractContextManager[None]:

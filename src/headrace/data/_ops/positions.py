@@ -157,8 +157,8 @@ def resume(source: Source, data: bytes) -> tuple[int, bool]:
     if state["stages"] != (own := _outline(source)):
         saved, found = (", ".join(reversed(names)) for names in (state["stages"], own))
         raise errors.FailedPreconditionError.of(
-            f"The iterator was saved on a dataset of [{saved}], but this one is of [{found}]. Build "
-            "the same dataset, or restore into a Checkpoint without the iterator."
+            f"The iterator was saved on a dataset of [{saved}], but this one is of [{found}]. "
+            "Build the same dataset, or restore into a Checkpoint without the iterator."
         )
     noting = [stage for stage in stages(source) if stage.outline()]
     for stage, notes in zip(noting, state["notes"], strict=True):

@@ -1,0 +1,2 @@
+from ._sources import *
+from headrace.data.experimental import *  # type: ignore[assignment]
