@@ -111,3 +111,13 @@ def test_numbers_beyond_float32_make_a_float64_column(tmp_path):
 
 def test_sparse_bincount_counts_in_the_dtype_of_its_input():
     assert tf.sparse.bincount(tf.constant([1, 1])).dtype == tf.int32
+
+
+def test_titles_and_empty_rows_are_named(tmp_path):
+    with pytest.raises(ValueError, match=r"line 1 .* remove any title"):
+        column_types(tmp_path, "Report,,\na,b,c\n1,2,3\n")
+    with pytest.warns(UserWarning, match="line 3 has no values"):
+        column_types(tmp_path, "a,b\n1,2\n,\n")
+    (tmp_path / "t.csv").write_text("Report\na,b\n1,2\n")
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"line 2: .* remove any title"):
+        next(iter(tf.data.experimental.make_csv_dataset(str(tmp_path / "t.csv"), 2)))

@@ -31,6 +31,7 @@ from headrace.data._ops.source import (
 )
 
 _FILES = "filenames: string, compression_type: string, buffer_size: int64"
+_TITLE_LINES = 5
 _UTF8_MARK, _UTF16_MARKS = b"\xef\xbb\xbf", (b"\xff\xfe", b"\xfe\xff")
 
 
@@ -231,6 +232,8 @@ class Csv(Files):
                 return
             is_first = numbers[0] == 1 and not self._header
             hint = " If this line is a header, pass header=True." if is_first else ""
+            if self._header and numbers[0] <= _TITLE_LINES and "Expect" in str(error):
+                hint = " The header must be the first line: remove any title above it."
             block = invalid(f"{path}, line {numbers[0]}: {error}{hint}")
         yield block
 

@@ -91,6 +91,11 @@ def _check_headers(files: list[str], headers: list[list[bytes]], delimiter: byte
     for path, header in zip(files, headers, strict=True):
         if not header:
             raise ValueError(f"{path} is empty: it has no header.")
+        if header.count(b"") > 1:
+            raise ValueError(
+                f"{path}, line 1 has several columns without a name: {header}. The header must be "
+                "the first line: remove any title above it, or pass `column_names`."
+            )
         if header != headers[0]:
             raise ValueError(f"{path} has the columns {header}, but {files[0]} has {headers[0]}.")
     for other in {b";", b"\t"} - {delimiter}:
@@ -143,6 +148,8 @@ def make_csv_dataset(
     if column_defaults is None:
         rows = (row for path in files for row in itertools.islice(_rows(path, *form), header, None))
         first = list(itertools.islice(rows, num_rows_for_inference))
+        if empty := [row.place for row in first if not any(row.fields)]:
+            warnings.warn(f"{empty[0]} has no values, and gives a row of defaults.", stacklevel=2)
         infer = functools.partial(_inferred_default, first, missing=na_value.encode())
         column_defaults = list(map(infer, columns, names))
     if len(column_defaults) != len(names):
