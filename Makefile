@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install native demo test lint format names record sanitize package-check fuzz
+.PHONY: install native demo test lint format names record oracle sanitize package-check fuzz
 
 # Bytecode is compiled as an installed package's would be, so that imports are quick.
 install: .venv/installed native
@@ -66,3 +66,7 @@ names: install
 # PEER is a Python that has real TensorFlow.
 record:
 	TF_CPP_MIN_LOG_LEVEL=3 $(PEER) -m tests.op_table.record $(FAMILIES)
+
+# Compares random programs with real TensorFlow. SEEDS is a range, such as 0:100.
+oracle: install
+	$(BIN)/python -m tests.properties.oracle $(or $(PEER),$(error Set PEER to a Python with TensorFlow)) $(SEEDS)
