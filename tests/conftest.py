@@ -1,5 +1,6 @@
 """Skips the tests that need an extra which is not installed, as on a Python too new for it."""
 
+import os
 from importlib.machinery import PathFinder
 
 import pytest
@@ -19,6 +20,13 @@ OPTIONAL = {
 }
 # Only the path is searched: asking every finder for Keras would make `tensorflow` an alias.
 ABSENT = [module for module in OPTIONAL if PathFinder.find_spec(module) is None]
+
+# XLA's programs here are tiny and run once or twice, so compiling them is nearly all the cost.
+os.environ.setdefault(
+    "XLA_FLAGS",
+    "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true "
+    "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1",
+)
 
 
 def skip_if_for_lack_of_an_extra(report):

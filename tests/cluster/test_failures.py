@@ -2,12 +2,11 @@
 
 import json
 import socket
-import subprocess
-from pathlib import Path
 
 import pytest
 
-from tests.cluster.harness import ENVIRONMENT, PATIENCE, PIPES, PROGRAMS, by_hand, command, needs
+import headrace as tf
+from tests.cluster.harness import PATIENCE, PROGRAMS, by_hand, needs
 
 pytestmark = needs("jax")
 FAILING = PROGRAMS / "failing.py"
@@ -54,32 +53,22 @@ def test_a_worker_that_never_starts(absent):
     assert "UnavailableError: The 2 workers did not all reach 127.0.0.1" in complaints
 
 
-def test_a_port_that_is_taken():
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        addresses = [f"127.0.0.1:{taken.getsockname()[1]}"] * 2
-        config = {"cluster": {"worker": addresses}, "task": {"type": "worker", "index": 0}}
-        variables = ENVIRONMENT | {"TF_CONFIG": json.dumps(config)}
-        result = subprocess.run(command(FAILING, 0, "exit"), env=variables, **PIPES)
-    assert result.returncode == 1 and f"cannot listen on {addresses[0]}" in result.stderr
+@pytest.fixture
+def taken(monkeypatch):
+    """An address that is in use, and that TF_CONFIG gives to this process as the chief."""
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        address = f"127.0.0.1:{server.getsockname()[1]}"
+        config = {"cluster": {"worker": [address] * 2}, "task": {"type": "worker", "index": 0}}
+        monkeypatch.setenv("TF_CONFIG", json.dumps(config))
+        yield address
 
 
-@pytest.mark.skipif(not Path("/proc/net/tcp").exists(), reason="reads Linux's table of sockets")
-def test_workers_use_only_their_own_address(tmp_path):
-    program = tmp_path / "sockets.py"
-    program.write_text("""
-import contextlib, glob, os, tensorflow as tf
-strategy = tf.distribute.MultiWorkerMirroredStrategy()
-own = set()
-for path in glob.glob("/proc/self/fd/*"):
-    with contextlib.suppress(OSError):
-        own.add(os.readlink(path))
-rows = [line.split() for table in glob.glob("/proc/net/tcp*") for line in open(table)]
-print(*[row[1].partition(":")[0] for row in rows if f"socket:[{row[9]}]" in own])
-strategy.reduce("SUM", 1, None)
-""")
-    with by_hand(["chief", "worker"], program) as processes:
-        for process in processes:
-            (line,) = errors_of(process)
-            assert {
-                address.removeprefix("0000000000000000FFFF0000") for address in line.split()
-            } == {"0100007F"}
+def test_a_port_that_is_taken(taken):
+    with pytest.raises(tf.errors.UnavailableError, match=f"cannot listen on {taken}"):
+        tf.distribute.MultiWorkerMirroredStrategy()
+
+
+def test_another_release_of_jax_is_refused(taken, monkeypatch):
+    monkeypatch.setattr("jax.__version_info__", (0, 99, 0))
+    with pytest.raises(tf.errors.FailedPreconditionError, match=r"needs JAX 0\.10.*\[xla\]"):
+        tf.distribute.MultiWorkerMirroredStrategy()

@@ -3,7 +3,7 @@
 import pytest
 
 import headrace as tf
-from headrace.distribute._workers_sharding import own_part
+from headrace.distribute._workers.sharding import own_part
 
 Dataset, Policy = tf.data.Dataset, tf.data.experimental.AutoShardPolicy
 Lines, HINT = tf.data.TextLineDataset, tf.data.experimental.SHARD_HINT

@@ -38,11 +38,10 @@ def test_a_run_whose_worker_was_killed_resumes_to_the_weights_of_one_device(tmp_
 
 
 @needs("keras")
-@pytest.mark.parametrize("replicas", [1, 2])
-def test_keras_fits_evaluates_and_predicts_as_on_one_device(replicas):
-    result = launch(2, PROGRAMS / "keras_fit.py", replicas)
+def test_keras_fits_evaluates_and_predicts_as_on_one_device():
+    result = launch(2, PROGRAMS / "keras_fit.py")
     assert result.returncode == 0, result.stderr
-    assert result.stdout.count("same") == 2
+    assert result.stdout.count("same") == 4
 
 
 @needs("sklearn")

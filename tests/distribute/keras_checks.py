@@ -6,13 +6,11 @@ import numpy as np
 import pytest
 
 import headrace as tf
-from headrace._engine.backends.xla import programs
 
 (CPU,) = tf.config.list_physical_devices("CPU")
 tf.config.set_logical_device_configuration(CPU, [tf.config.LogicalDeviceConfiguration()] * 2)
 keras = tf.keras
 layers = keras.layers
-programs.compiler_options["xla_backend_optimization_level"] = 0  # It compiles much sooner.
 RANDOM = np.random.default_rng(0)
 LABELS = RANDOM.integers(0, 3, 20)  # Batches of 8, 8 and 4 rows.
 STRATEGIES = {

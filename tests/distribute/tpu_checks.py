@@ -5,9 +5,7 @@ import numpy as np
 import pytest
 
 import headrace as tf
-from headrace._engine.backends.xla import programs
 
-programs.compiler_options["xla_backend_optimization_level"] = 0  # It compiles much sooner.
 v1 = tf.compat.v1
 replica = tf.distribute.get_replica_context
 X, Y = np.random.default_rng(0).standard_normal((2, 21, 3), np.float32)
@@ -173,7 +171,7 @@ def test_errors_name_their_cause_and_change_nothing(tpu):
         v.assign_add(1)
         tf.debugging.assert_less(replica().replica_id_in_sync_group, 3)
 
-    with pytest.raises(tf.errors.InvalidArgumentError, match="check failed"):
+    with pytest.raises(tf.errors.InvalidArgumentError, match="check failed on a TPU: Assert"):
         tpu.run(checked)
     assert lists(v) == [0] * 4
     with pytest.raises(NotImplementedError, match="eager"):
@@ -182,6 +180,41 @@ def test_errors_name_their_cause_and_change_nothing(tpu):
         tpu.run(tf.function(lambda: tf.strings.length(tf.as_string(tf.random.normal([])))))
     with pytest.raises(tf.errors.InvalidArgumentError, match="one shape"):
         tpu.run(tf.function(lambda x: replica().all_reduce("SUM", x)), (rows(tpu, 2, 2, 2, 1),))
+
+
+def test_a_core_whose_check_failed_still_meets_the_others(tpu):
+    @tf.function
+    def step(steps):
+        own = replica().replica_id_in_sync_group
+        tf.debugging.assert_less(own, 3)
+        for _ in tf.range(steps):
+            own = replica().all_reduce("SUM", own)
+        return own
+
+    with pytest.raises(tf.errors.InvalidArgumentError, match="check failed"):
+        tpu.run(step, (tf.constant(2),))
+
+
+def test_a_step_overwrites_a_variable_unless_something_still_sees_it(tpu):
+    with tpu.scope():
+        v, other = tf.Variable(X), tf.Variable(X)
+    step = tf.function(lambda: tpu.run(lambda: v.assign(v * 2)[:-1]))
+
+    def addresses():
+        return [x.handle._value.item().value.unsafe_buffer_pointer() for x in v.values]
+
+    step()
+    before = addresses()
+    step()
+    assert addresses() == before
+    read = v.values[1].read_value()
+    step()
+    other.assign(v)
+    step()
+    viewed = np.asarray(v.values[2].read_value(), copy=False)
+    step()
+    for power, value in enumerate([read, other, viewed, v.values[3]], 2):
+        np.testing.assert_array_equal(value, X * 2**power)
 
 
 def test_files_move_between_a_tpu_and_one_device(tpu, tmp_path):

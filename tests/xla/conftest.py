@@ -5,12 +5,8 @@ from headrace._engine.core.devices import placement
 
 
 @pytest.fixture(autouse=True)
-def _quick_compilation(monkeypatch):
+def _needs_jax():
     pytest.importorskip("jax")
-    from headrace._engine.backends.xla import programs
-
-    options = {"xla_backend_optimization_level": 0, "xla_llvm_disable_expensive_passes": True}
-    monkeypatch.setattr(programs, "compiler_options", options)
 
 
 @pytest.fixture

@@ -273,6 +273,17 @@ def test_the_host_takes_a_branch_whose_sizes_depend_on_data():
     check(lambda: function, -X)
 
 
+@pytest.mark.parametrize("seed", [None, 3])
+def test_the_host_repeats_a_call_with_the_same_draws(seed):
+    @tf.function(jit_compile=True)
+    def function(x):
+        drawn = tf.map_fn(lambda _: tf.random.uniform([], seed=seed), x)[-1]
+        return tf.cond(drawn < 0.5, lambda: tf.size(tf.unique(x)[0]), lambda: 0)
+
+    # With new draws, a quarter of the calls would end up in that branch. This allows 6 sigma.
+    assert abs(np.mean([function(tf.ones(2)) for _ in range(400)]) - 0.5) < 0.15
+
+
 def test_one_error_lists_all_that_cannot_compile():
     @tf.function(jit_compile=True)
     def function(x):
@@ -296,7 +307,7 @@ def test_one_error_lists_all_that_cannot_compile():
 def test_programs_are_kept_for_each_shape_up_to_a_bound(monkeypatch):
     from headrace._engine.backends.xla import programs
 
-    monkeypatch.setattr(programs, "_MAX_PROGRAMS", 2)
+    monkeypatch.setattr(programs, "MAX_PROGRAMS", 2)
     made, real = [], programs._Program
     monkeypatch.setattr(programs, "_Program", lambda *args: made.append(1) or real(*args))
     function = tf.function(lambda x: x + 1, [tf.TensorSpec([None])], jit_compile=True)

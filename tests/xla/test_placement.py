@@ -62,8 +62,7 @@ def test_steps_move_nothing_between_host_and_device(gpu, monkeypatch, runs):
     x = step(step(tf.constant(X)))
     with monkeypatch.context() as patch, jax.transfer_guard("disallow"):
         patch.setattr(DeviceTensor, "_value", property(lambda self: pytest.fail("fetched")))
-        patch.setattr(jax, "device_put", lambda *args: pytest.fail("sent"))
-        patch.setattr(jax.numpy, "copy", lambda x: pytest.fail("the update is not in place"))
+        patch.setattr(jax, "device_put", lambda *_, **__: pytest.fail("sent or copied"))
         x = step(step(x))
     assert (x.device, v.device, frozen.device, len(runs)) == (gpu, gpu, gpu, 4)
     np.testing.assert_allclose(v, X + X * X * 1.875, 1e-5, 1e-6)
@@ -291,5 +290,6 @@ def towers(x):
     return y, v.assign_add(y)
 print(*[x.device[-5:] for x in (v, tf.ones(2) * 2, *towers(3.0), v)], v.numpy())
 """
-    printed = run_python(code, HEADRACE_EMULATED_TPUS="2", HEADRACE_DEFAULT_DEVICE="TPU:1")
+    settings = {"HEADRACE_EMULATED_TPUS": "2", "HEADRACE_DEFAULT_DEVICE": "TPU:1"}
+    printed = run_python(code, XLA_FLAGS="", **settings)  # With the optimisations that users get.
     assert printed == ["TPU:1", "TPU:1", "TPU:0", "TPU:1", "TPU:1", "4.0"]

@@ -49,7 +49,7 @@ op_modules = [
     "headrace.data._ops",
 ]
 # Rare and heavy, so they are searched last.
-_RARE_OPS = ["headrace.distribute._workers_ops", "headrace.offload._executors"]
+_RARE_OPS = ["headrace.distribute._workers.ops", "headrace.offload._executors"]
 
 hooks.load_op_modules = _load_op_modules
 hooks.compile_function = _deferred("backends.cpu.runner", "compile_function")

@@ -30,4 +30,4 @@ from ._strategies import (
 )
 from ._tpu import TPUStrategy as TPUStrategy
 from ._values import DistributedValues as DistributedValues, ReduceOp as ReduceOp
-from ._workers import MultiWorkerMirroredStrategy as MultiWorkerMirroredStrategy
+from ._workers.strategy import MultiWorkerMirroredStrategy as MultiWorkerMirroredStrategy

@@ -4,12 +4,12 @@ from types import SimpleNamespace as _Namespace
 
 from headrace.distribute._strategies import CentralStorageStrategy, ValueContext
 from headrace.distribute._tpu import ExperimentalTPUStrategy
-from headrace.distribute._workers import ExperimentalMultiWorkerMirroredStrategy
-from headrace.distribute._workers_options import (
+from headrace.distribute._workers.options import (
     CollectiveHints,
     CommunicationImplementation,
     CommunicationOptions,
 )
+from headrace.distribute._workers.strategy import ExperimentalMultiWorkerMirroredStrategy
 
 __all__ = [
     "CentralStorageStrategy", "CollectiveCommunication", "CollectiveHints",

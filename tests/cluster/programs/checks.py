@@ -1,9 +1,12 @@
 """Runs each `check_` function in every worker. Arguments: a shared folder, replicas per worker."""
 
+import contextlib
+import glob
 import os
 import sys
 import traceback
 import unittest
+from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
@@ -390,6 +393,18 @@ def check_session():
         with tf.compat.v1.Session() as session:
             session.run(tf.compat.v1.global_variables_initializer())
             assert session.run(total) == 5 * ALL
+
+
+def check_sockets_use_only_the_tasks_own_address():
+    own = set()
+    for path in glob.glob("/proc/self/fd/*"):  # Only Linux has these tables.
+        with contextlib.suppress(OSError):
+            own.add(os.readlink(path))
+    tables = [Path(table).read_text() for table in glob.glob("/proc/net/tcp*")]
+    rows = [line.split() for table in tables for line in table.splitlines()]
+    hosts = [row[1].partition(":")[0] for row in rows if f"socket:[{row[9]}]" in own]
+    hosts = {host.removeprefix("0000000000000000FFFF0000") for host in hosts}
+    assert hosts == {"0100007F"} or not tables
 
 
 def check_second_strategy():

@@ -1,21 +1,13 @@
-"""Compares Keras in a cluster with Keras alone. Argument: replicas per worker."""
-
-import sys
+"""Compares Keras in a cluster with Keras alone. A worker has one replica, and then two."""
 
 import keras
 import numpy as np
 import tensorflow as tf
 from numpy.testing import assert_allclose
 
-LOCAL = int(sys.argv[1])
 config = tf.distribute.cluster_resolver.TFConfigClusterResolver()
 (cpu,) = tf.config.list_physical_devices("CPU")
-tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * LOCAL)
-strategy = tf.distribute.MultiWorkerMirroredStrategy(
-    tf.distribute.cluster_resolver.SimpleClusterResolver(
-        config.cluster_spec(), "", config.task_type, config.task_id, "", {"CPU": LOCAL}
-    )
-)
+tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
 rng = np.random.default_rng(0)
 x, y = rng.integers(0, 20, [48, 5]), rng.integers(0, 3, 48)
 dataset = tf.data.Dataset.from_tensor_slices((x, y)).batch(16)
@@ -38,7 +30,13 @@ def train(scope, seed, **options):
 
 
 alone = train(tf.distribute.get_strategy().scope(), 0)
-together = train(strategy.scope(), config.task_id, steps_per_execution=LOCAL)
-for ours, expected in zip(together, alone, strict=True):
-    assert_allclose(ours, expected, atol=1e-4)
-print("same")
+for replicas in (1, 2):
+    strategy = tf.distribute.MultiWorkerMirroredStrategy(
+        tf.distribute.cluster_resolver.SimpleClusterResolver(
+            config.cluster_spec(), "", config.task_type, config.task_id, "", {"CPU": replicas}
+        )
+    )
+    together = train(strategy.scope(), config.task_id, steps_per_execution=replicas)
+    for ours, expected in zip(together, alone, strict=True):
+        assert_allclose(ours, expected, atol=1e-4)
+    print("same")

@@ -14,7 +14,7 @@ from headrace._engine.core.graph import Graph
 from headrace._engine.core.locks import new_lock
 from headrace._engine.core.origin import Origin
 from headrace._engine.core.resources import current_store, eager_store
-from headrace._engine.core.state import outermost_graph, state
+from headrace._engine.core.state import outermost_graph, override, state
 from headrace._engine.ops._philox import MASK_64, Stream
 
 _MAX_SEED = 2**31 - 1
@@ -137,8 +137,24 @@ def draws_seeded(function: Function) -> bool:
     )
 
 
+class _Replay(threading.local):
+    streams: dict[Origin, Stream] | None = None
+
+
+_replay = _Replay()
+
+
+def replaying(streams: dict[Origin, Stream]) -> Any:
+    """The scope in which nodes draw again from stretches that have been reserved for them."""
+    return override(_replay, streams=dict(streams))
+
+
 def reserve(op_type: str, origin: Origin | None, attrs: dict[str, Any], blocks: int) -> Stream:
     """Take the next blocks of a stateful op's stream. Eager ops with equal attributes share one."""
+    if _replay.streams and origin is not None and origin in _replay.streams:
+        stream = _replay.streams[origin]
+        _replay.streams[origin] = stream.skipped(blocks)
+        return stream
     stream = stream_of_seeds(attrs["seed"], attrs["seed2"])
     if not attrs["seed"] and not attrs["seed2"]:
         return stream

@@ -6,6 +6,7 @@ import contextlib
 import functools
 import importlib.util
 import os
+import warnings
 from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
@@ -21,7 +22,17 @@ from headrace._engine.core.devices import (
 )
 from headrace._engine.core.extras import install_advice
 
-_PLUGINS = ("jax_plugins", "libtpu")  # JAX reaches no accelerator without one of these.
+# JAX reaches no accelerator of a kind without its package.
+_PLUGINS = {"GPU": "jax_plugins", "TPU": "libtpu"}
+JAX_RELEASE = (0, 10)  # The one that the extra `xla` installs.
+
+
+def wrong_jax(jax: ModuleType, user: str) -> errors.OpError:
+    """The error for a release of JAX that some part of headrace cannot use."""
+    wanted = ".".join(map(str, JAX_RELEASE))
+    return errors.FailedPreconditionError.of(
+        f"{user} needs JAX {wanted}, but {jax.__version__} is installed. {install_advice('xla')}"
+    )
 
 
 @functools.cache
@@ -35,22 +46,20 @@ def load_jax() -> ModuleType:
         raise errors.FailedPreconditionError.of(
             f"XLA needs JAX, which could not be imported ({error}). {install_advice('xla')}"
         ) from None
+    if jax.__version_info__ < JAX_RELEASE:
+        raise wrong_jax(jax, "XLA")
     if emulated_tpu_count() > max(jax.config.jax_num_cpu_devices, 1):  # type: ignore[attr-defined]
         with contextlib.suppress(RuntimeError):  # JAX has started: `accelerators` will say so.
             jax.config.update("jax_num_cpu_devices", emulated_tpu_count())
     return jax
 
 
-def _count(variable: str) -> int:
-    text = os.environ.get(variable) or "0"
-    if not text.isdecimal():
-        raise ValueError(f"{variable} must be a number of devices, got {text!r}.")
-    return int(text)
-
-
 def emulated_tpu_count() -> int:
     """How many host devices stand in for TPU cores."""
-    return _count("HEADRACE_EMULATED_TPUS")
+    text = os.environ.get("HEADRACE_EMULATED_TPUS") or "0"
+    if not text.isdecimal():
+        raise ValueError(f"HEADRACE_EMULATED_TPUS must be a number of devices, got {text!r}.")
+    return int(text)
 
 
 @contextlib.contextmanager
@@ -74,13 +83,16 @@ def host_device() -> Any:
         return load_jax().local_devices(backend="cpu")[0]
 
 
-def _real_devices(platform: str) -> list[Any]:
-    if not any(map(importlib.util.find_spec, _PLUGINS)) or not importlib.util.find_spec("jax"):
+def _real_devices(kind: str) -> list[Any]:
+    if not all(map(importlib.util.find_spec, (_PLUGINS[kind], "jax"))):
         return []
     try:
         with _quietly():
-            return load_jax().local_devices(backend=platform)
+            return load_jax().local_devices(backend=kind.lower())
     except RuntimeError:
+        return []
+    except errors.FailedPreconditionError as error:  # The program can still run on the CPU.
+        warnings.warn(f"No {kind} can be used. {error.message}", RuntimeWarning, stacklevel=2)
         return []
 
 
@@ -99,7 +111,7 @@ def _emulated_tpus(count: int) -> list[Any]:
 def physical_devices(kind: str) -> list[Any]:
     """JAX's devices of one kind, "GPU" or "TPU", in this process."""
     count = emulated_tpu_count() if kind == "TPU" else 0
-    return _emulated_tpus(count) if count else _real_devices(kind.lower())
+    return _emulated_tpus(count) if count else _real_devices(kind)
 
 
 def count_devices(kind: str) -> int:

@@ -19,6 +19,7 @@ from headrace._engine.core.graph import Operation
 from headrace._engine.core.origin import Origin
 from headrace._engine.core.signature import Attrs
 from headrace._engine.core.state import override
+from headrace._engine.ops._philox import Stream
 from headrace._engine.ops._seeds import reserve
 
 _UNCOUNTED = 2**48  # The blocks that a call reserves for an op that it may run any number of times.
@@ -53,7 +54,8 @@ class Effects:
     def __init__(self, function: Function, ordered: bool = True) -> None:
         self.draws = {n.origin: n for n in all_nodes(function) if "seed2" in n.attrs}
         self.failed = Slot(_NOT_FAILED)  # Whether a check has failed so far.
-        self.prints = False
+        self.checks: dict[str, None] = {}  # What each failure would mean.
+        self.calls_host = False
         self.held: list[Callable[[], object]] | None = None  # If a list, prints wait in it.
         self.depth = 0  # How many traced branches and loops enclose the current node.
         self._ordered = ordered
@@ -62,7 +64,7 @@ class Effects:
 
     @contextlib.contextmanager
     def tracing(self, seeds: Value) -> Iterator[None]:
-        """The scope in which to translate. `seeds` stands for what the method `seeds` gives."""
+        """The scope in which to translate. `seeds` stands for what `seeds_of` gives."""
         self._streams = {origin: Slot(seeds[row]) for row, origin in enumerate(self.draws)}
         self._blocks = dict.fromkeys(self.draws, 0)
         self.failed.value = _NOT_FAILED
@@ -88,21 +90,22 @@ class Effects:
         self._blocks[origin] = _UNCOUNTED if self.depth else self._blocks[origin] + blocks
         return self._streams[origin]
 
-    def seeds(self, eager: tuple[Attrs, Origin | None] | None = None) -> np.ndarray:
+    def reserved(self, eager: tuple[Attrs, Origin | None] | None = None) -> dict[Origin, Stream]:
         """Take the next stretch of each op's stream, as its kernel would.
 
         Eager ops that differ only in their seeds share a program, and pass their own as `eager`.
         """
-        states = []
+        streams = {}
         for origin, node in self.draws.items():
             attrs, owner = eager or (node.attrs, origin)
-            states.append(reserve(node.type, owner, attrs, self._blocks[origin]).as_state())
-        return np.array(states, np.uint64).reshape(-1, 3)
+            streams[origin] = reserve(node.type, owner, attrs, self._blocks[origin])
+        return streams
 
-    def fail_if(self, condition: Value) -> None:
-        """Add a check."""
+    def fail_if(self, condition: Value, what: str) -> None:
+        """Add a check. `what` describes its failure, for a program that the host cannot repeat."""
         if not is_known(condition) or condition.any():
             self.failed.value = jnp.logical_or(self.failed.value, condition.reshape(()))
+            self.checks[what] = None
 
     def call_host(self, kernel: Callable[..., object], values: Sequence[Value]) -> None:
         """Have the program call a kernel when it gets here, for what that kernel prints."""
@@ -119,8 +122,13 @@ class Effects:
             else:
                 self.held.append(lambda: kernel(*arguments))
 
-        self.prints = True
+        self.calls_host = True
         jax.debug.callback(callback, *map(_narrow_words, leaves), ordered=self._ordered)
+
+
+def seeds_of(streams: dict[Origin, Stream]) -> np.ndarray:
+    """The argument that gives a program its random streams."""
+    return np.array([stream.as_state() for stream in streams.values()], np.uint64).reshape(-1, 3)
 
 
 def _narrow_words(x: Value) -> Value:

@@ -170,7 +170,7 @@ class ListValue(Opaque):
             return self.replace(length=length, is_dirty=self.is_dirty or bool(length < self.length))
         if not is_known(length) and not self.is_sized:
             # Gradients only shrink lists. If one outgrows its buffers, the host takes the call.
-            current_effects().fail_if(length > self.capacity)
+            current_effects().fail_if(length > self.capacity, "a TensorArray outgrew its bound")
         result = self.with_items(joined_items(self.item, Unset()))
         if result.is_dirty:
             inside = jnp.arange(self.capacity) < self.length

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import threading
-import weakref
-from collections.abc import Callable, Collection, Sequence
-from sys import getrefcount
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
 from headrace import _native
-from headrace._engine.backends.xla.effects import Effects
+from headrace._engine.backends.xla.buffers import assign_result, for_overwriting, placed
+from headrace._engine.backends.xla.calls import Call
+from headrace._engine.backends.xla.effects import Effects, seeds_of
 from headrace._engine.backends.xla.lowering import Value, is_known
 from headrace._engine.backends.xla.translator import NotCompilable, jax_settings, translate
 from headrace._engine.backends.xla.values import (
@@ -25,7 +26,6 @@ from headrace._engine.backends.xla.values import (
     array_key,
     built,
     form_of,
-    is_traced,
     leaves_of,
     on_host,
 )
@@ -34,14 +34,10 @@ from headrace._engine.core import dtypes, errors
 from headrace._engine.core.devices import placement
 from headrace._engine.core.function import Function
 from headrace._engine.core.resources import VariableCell
+from headrace._engine.ops._seeds import replaying
 
-_MAX_PROGRAMS = 64  # For each function.
-_MAX_EMBEDDED = 1 << 18
-_MAX_SIZES = 16
-_DETERMINISTIC = {"xla_gpu_deterministic_ops": True}
-compiler_options: dict[str, Any] = {}
-# The version of each variable that a program last gave it: no other library shares that buffer.
-_written: weakref.WeakKeyDictionary[VariableCell, int] = weakref.WeakKeyDictionary()
+MAX_PROGRAMS = 64  # For each function.
+_MAX_EMBEDDED = 1 << 18  # The elements of a constant that may be part of a program's code.
 
 
 def prepared(function: Function) -> Function:
@@ -49,55 +45,21 @@ def prepared(function: Function) -> Function:
     return cleaned(function, keeps_stand_ins=True)
 
 
-def _references(cell: VariableCell) -> int:
-    return getrefcount(cell.value)
+def jitted(program: Callable[..., Any], donated: Sequence[int]) -> Any:
+    """A program for XLA, which may overwrite the arguments at the positions `donated`."""
+    options = {"xla_gpu_deterministic_ops": True} if placement.is_deterministic else {}
+    return jax.jit(program, donate_argnums=donated, compiler_options=options)
 
 
-_probe = VariableCell()
-_probe.value = object()
-_UNSHARED = _references(_probe)
-
-
-def _holds_objects(cell: VariableCell) -> bool:
-    return cell.value is not None and cell.value.dtype.hasobject
-
-
-class _Call:
-    """The arguments of one call. A variable stands for its value, in its first position only."""
-
-    def __init__(self, function: Function, values: Sequence[Any]) -> None:
-        self.values = values
-        self.cells: dict[int, VariableCell] = {}
-        self.repeats: dict[int, int] = {}
-        self.foreign: set[int] = set()
-        first: dict[VariableCell, int] = {}
-        for index, tensor in enumerate(function.inputs):
-            if tensor.dtype is not dtypes.resource and tensor.dtype is not dtypes.variant:
-                continue
-            cell = values[index].item() if values[index].ndim == 0 else None
-            if not isinstance(cell, VariableCell) or _holds_objects(cell):
-                self.foreign.add(index)
-            elif first.setdefault(cell, index) == index:
-                self.cells[index] = cell
-            else:
-                self.repeats[index] = first[cell]
-
-    def array(self, index: int) -> Any:
-        """The array that a position stands for, if any."""
-        if index in self.cells:
-            return self.cells[index].value
-        return None if index in self.foreign or index in self.repeats else self.values[index]
-
-    def is_size(self, index: int) -> bool:
-        """Whether an argument looks like a shape, an axis or a switch."""
-        value = self.values[index]
-        return value.dtype.kind in "biu" and value.size <= _MAX_SIZES
-
-    def kind(self) -> tuple[Any, ...]:
-        """What a program is compiled for, besides the values of its static inputs."""
-        arrays = map(self.array, range(len(self.values)))
-        types = [x if x is None else (x.shape, x.dtype) for x in arrays]
-        return *types, *self.repeats.items(), *self.foreign, placement.allows_tensor_float_32
+@contextlib.contextmanager
+def reporting_failures(function: Function) -> Iterator[None]:
+    """Raise what XLA reports as an OpError."""
+    try:
+        yield
+    except jax.errors.JaxRuntimeError as error:
+        is_full = "RESOURCE_EXHAUSTED" in str(error)
+        cls = errors.ResourceExhaustedError if is_full else errors.InternalError
+        raise cls.of(f"XLA failed on {function.name}: {error}") from None
 
 
 class _Passed(Form):
@@ -114,7 +76,7 @@ class _Program:
     """One trace of a function. Its results are the outputs, then the variables that it writes."""
 
     def __init__(
-        self, function: Function, call: _Call, static: Collection[int], donates: bool
+        self, function: Function, call: Call, static: Collection[int], donates: bool
     ) -> None:
         self._function = function
         self.effects = Effects(function)
@@ -127,7 +89,7 @@ class _Program:
         seeds = jax.ShapeDtypeStruct((len(self.effects.draws), 3), np.uint64)
         trace = jax.make_jaxpr(functools.partial(self._trace, call, static))(*types, seeds)
         self._donated = self._reusable(call) if donates and not self.has_checks else []
-        self._is_empty = not trace.out_avals and not self.effects.prints
+        self._is_empty = not trace.out_avals and not self.effects.calls_host
         # Large constants go to the device once, as arguments. In its code they would slow XLA down.
         self._constants = {
             index: jax.device_put(value)
@@ -140,16 +102,11 @@ class _Program:
             constants = [large.get(index, value) for index, value in enumerate(small)]
             return jax.core.eval_jaxpr(jaxpr, constants, *arguments)
 
-        self.jitted = jax.jit(
-            program,
-            donate_argnums=[1 + self._traced.index(index) for index in self._donated],
-            compiler_options=compiler_options
-            | (_DETERMINISTIC if placement.is_deterministic else {}),
-        )
+        self.jitted = jitted(program, [1 + self._traced.index(index) for index in self._donated])
         self.types = [self._constants, *types, seeds]
         self._lock = threading.Lock()
 
-    def _trace(self, call: _Call, static: Collection[int], *tracers: Value) -> list[Value]:
+    def _trace(self, call: Call, static: Collection[int], *tracers: Value) -> list[Value]:
         before = dict(zip(self._traced, tracers, strict=False))
         before |= {index: np.asarray(call.array(index)) for index in static}
         inputs: list[Value] = []
@@ -177,7 +134,7 @@ class _Program:
         self._forms.append(form_of(failed))
         return leaves_of(self._forms, results)
 
-    def _reusable(self, call: _Call) -> list[int]:
+    def _reusable(self, call: Call) -> list[int]:
         """The variables whose new values can take the memory of their old ones."""
         passed = {form.index for form in self._forms if isinstance(form, _Passed)}
         forms = self._forms[len(self._function.outputs) :]
@@ -190,34 +147,33 @@ class _Program:
             == form_of(jax.ShapeDtypeStruct(call.array(index).shape, call.array(index).dtype))
         ]
 
-    def _argument(self, call: _Call, index: int, device: Any) -> Any:
+    def _argument(self, call: Call, index: int, device: Any) -> Any:
         cell = call.cells.get(index)
         if cell is None:
             value = call.values[index]
             return value if is_known(value) else placed(value, device)
-        if index not in self._donated:
-            if device is not None and is_known(cell.value):
-                cell.value = placed(cell.value, device)  # The next call finds it there.
-            return placed(cell.value, device)
-        is_own = _written.get(cell) == cell.version and _references(cell) == _UNSHARED
-        return placed(cell.value, device) if is_own else jax.numpy.copy(placed(cell.value, device))
+        if index in self._donated:
+            return for_overwriting(cell, device)
+        if device is not None and is_known(cell.value):
+            cell.value = placed(cell.value, device)  # The next call finds it there.
+        return placed(cell.value, device)
 
-    def run(self, call: _Call, device: Any, eager: Any) -> list[Any] | None:
+    def run(self, call: Call, device: Any, seeds: np.ndarray) -> list[Any] | None:
         """The outputs, or None if a check failed and nothing was changed.
 
         Results stay on `device`, or come back to the host if that is None.
         """
         arguments = [self._argument(call, index, device) for index in self._traced]
-        arguments = [self._constants, *arguments]
+        arguments = [self._constants, *arguments, seeds]
         leaves: list[Any] = []
         held: list[Callable[[], object]] | None = [] if self.has_checks else None
-        if self.effects.prints:
+        if self.effects.calls_host:
             with self._lock:
                 self.effects.held = held
-                leaves = self.jitted(*arguments, self.effects.seeds(eager))
+                leaves = self.jitted(*arguments)
                 jax.effects_barrier()
         elif not self._is_empty:
-            leaves = self.jitted(*arguments, self.effects.seeds(eager))
+            leaves = self.jitted(*arguments)
         *results, failed = built(self._forms, leaves)
         if self.has_checks and np.asarray(failed):
             return None
@@ -236,10 +192,8 @@ class _Program:
         for index, value, form in zip(
             self._assigned, results[count:], self._forms[count:], strict=False
         ):
-            cell = call.cells[index]
-            cell.assign(placed(value, device))
-            if not isinstance(form, _Passed):
-                _written[cell] = cell.version
+            assign = VariableCell.assign if isinstance(form, _Passed) else assign_result
+            assign(call.cells[index], placed(value, device))
         return results[:count]
 
 
@@ -247,15 +201,6 @@ def _result_form(value: Value) -> Form:
     """Sizes that are known stay on the host, where the next program will want them."""
     form = form_of(value)
     return form.general() if isinstance(form, Known) and form.value.dtype.kind not in "iO" else form
-
-
-def placed(value: Any, device: Any) -> Any:
-    """An array on one of JAX's devices, or on the host if that is None."""
-    if device is None:
-        return np.asarray(value)
-    if is_traced(value) and value.sharding.device_set == {device}:
-        return value
-    return jax.device_put(value, device)
 
 
 class Compiled:
@@ -278,11 +223,11 @@ class Compiled:
         self._static = self._texts
         self._programs: dict[Any, _Program] = {}
 
-    def _key(self, call: _Call, static: Collection[int]) -> tuple[Any, ...]:
+    def _key(self, call: Call, static: Collection[int]) -> tuple[Any, ...]:
         known = [(i, array_key(np.asarray(call.array(i)))) for i in sorted(static)]
         return call.kind(), *known
 
-    def _program(self, call: _Call) -> _Program:
+    def _program(self, call: Call) -> _Program:
         static = frozenset(index for index in self._static if call.array(index) is not None)
         program = self._programs.pop(self._key(call, static), None)
         while program is None:
@@ -295,28 +240,30 @@ class Compiled:
                 static |= frozenset(error.wanted)
         self._static |= static
         self._programs[self._key(call, static)] = program  # The latest use comes last.
-        if len(self._programs) > _MAX_PROGRAMS:
+        if len(self._programs) > MAX_PROGRAMS:
             self._programs.pop(list(self._programs)[0], None)  # noqa: RUF015 (threads may add one)
         return program
 
-    def _with_program(self, values: Sequence[Any], use: Callable[[_Program, _Call], Any]) -> Any:
-        call = _Call(self._function, values)
-        try:
-            with jax_settings(), jax.default_device(self._device):
-                cells = list(call.cells.values())
-                return _native.hold_cells(cells, lambda: use(self._program(call), call))
-        except jax.errors.JaxRuntimeError as error:
-            is_full = "RESOURCE_EXHAUSTED" in str(error)
-            cls = errors.ResourceExhaustedError if is_full else errors.InternalError
-            raise cls.of(f"XLA failed on {self._function.name}: {error}") from None
+    def _with_program(self, values: Sequence[Any], use: Callable[[_Program, Call], Any]) -> Any:
+        call = Call(self._function, values)
+        with reporting_failures(self._function), jax_settings(), jax.default_device(self._device):
+            cells = list(call.cells.values())
+            return _native.hold_cells(cells, lambda: use(self._program(call), call))
 
     def __call__(self, values: Sequence[Any], eager: Any = None) -> list[Any]:
-        device = self._device if self._resident else None
-        results = self._with_program(values, lambda program, call: program.run(call, device, eager))
-        if results is None:
-            # XLA cannot raise. The host repeats the call, with the right error and earlier effects.
+        device, streams = self._device if self._resident else None, {}
+
+        def run(program: _Program, call: Call) -> list[Any] | None:
+            streams.update(program.effects.reserved(eager))
+            return program.run(call, device, seeds_of(streams))
+
+        results = self._with_program(values, run)
+        if results is not None:
+            return results
+        # XLA cannot raise. The host repeats the call, with the right error and earlier effects.
+        # It must draw the same numbers: new ones would make the paths that fail rarer.
+        with replaying(streams):
             return list(self._function.run(list(map(np.asarray, values))))
-        return results
 
     def lowered(self, values: Sequence[Any]) -> Any:
         """JAX's lowering of the program for these arguments, which can be shown as text."""

@@ -10,16 +10,24 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.extend.core import jaxpr_as_fun
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from headrace import _native
-from headrace._engine.backends.xla import programs
+from headrace._engine.backends.xla.buffers import assign_result, for_overwriting, placed
+from headrace._engine.backends.xla.calls import Call
 from headrace._engine.backends.xla.devices import accelerators
-from headrace._engine.backends.xla.effects import Effects, all_nodes
+from headrace._engine.backends.xla.effects import Effects, seeds_of
 from headrace._engine.backends.xla.lockstep import in_lockstep
 from headrace._engine.backends.xla.lowering import Value, is_known
 from headrace._engine.backends.xla.lowerings.collectives import AXIS
 from headrace._engine.backends.xla.lowerings.host_calls import HostHandle
+from headrace._engine.backends.xla.programs import (
+    MAX_PROGRAMS,
+    jitted,
+    prepared,
+    reporting_failures,
+)
 from headrace._engine.backends.xla.translator import NotCompilable, jax_settings, translate
 from headrace._engine.backends.xla.values import (
     Foreign,
@@ -29,18 +37,15 @@ from headrace._engine.backends.xla.values import (
     array_key,
     built,
     form_of,
+    is_traced,
     leaves_of,
     on_host,
 )
-from headrace._engine.core import dtypes, errors
+from headrace._engine.core import errors
 from headrace._engine.core.devices import DeviceSpec
 from headrace._engine.core.function import Function
-from headrace._engine.core.origin import describe
-from headrace._engine.core.resources import VariableCell
 
-_MAX_PROGRAMS = 64  # For each function.
 _BY_CORE = PartitionSpec(AXIS)
-_CHECKS = ("Assert", "CheckNumerics", "CheckNumericsV2")
 _lock = threading.RLock()  # Collectives deadlock unless all cores start programs in one order.
 _compiled: weakref.WeakKeyDictionary[Function, _Replicated] = weakref.WeakKeyDictionary()
 
@@ -62,87 +67,64 @@ class _Identity:
         return id(self._resource)
 
 
-class _Call:
-    """The arguments of one call. A variable stands for its value, in its first position only."""
+def _is_fixed(call: Call, index: int, static: Collection[int]) -> bool:
+    """Whether an array is compiled into the program."""
+    array = call.array(index)
+    return array is not None and (index in static or array.dtype == object or not array.size)
 
-    def __init__(self, function: Function, own: int, count: int, values: Sequence[Any]) -> None:
-        shared = list(values[own * count :])
-        self.rows = [[*values[r * own : (r + 1) * own], *shared] for r in range(count)]
-        self.own = own
-        self.cells: dict[int, list[VariableCell]] = {}
-        self.repeats: dict[int, int] = {}
-        self.foreign: list[int] = []
-        first: dict[VariableCell, int] = {}
-        for index, tensor in enumerate(function.inputs):
-            if tensor.dtype is not dtypes.resource and tensor.dtype is not dtypes.variant:
-                continue
-            cells: list[Any] = [
-                row[index].item() if row[index].ndim == 0 else None for row in self.rows
-            ]
-            if not isinstance(cells[0], VariableCell):
-                self.foreign.append(index)
-            elif first.setdefault(cells[0], index) == index:
-                self.cells[index] = cells
-            else:
-                self.repeats[index] = first[cells[0]]
 
-    def array(self, replica: int, index: int) -> Any:
-        """The array that a position stands for in a replica, if any."""
-        if index in self.cells:
-            return self.cells[index][replica].value
-        is_handle = index in self.foreign or index in self.repeats
-        return None if is_handle else self.rows[replica][index]
-
-    def is_fixed(self, replica: int, index: int, static: Collection[int]) -> bool:
-        """Whether an array is compiled into the program."""
-        array = self.array(replica, index)
-        return index in static or array.dtype == object or not array.size
-
-    def kind(self, replica: int, static: Collection[int]) -> tuple[Any, ...]:
-        """What the code for a replica depends on."""
-        parts: list[Any] = [*self.repeats.items()]
-        parts += [_Identity(self.rows[replica][index]) for index in self.foreign]
-        for index in range(len(self.rows[replica])):
-            array = self.array(replica, index)
-            if array is not None and self.is_fixed(replica, index, static):
-                parts.append(array_key(np.asarray(array)))
-            else:
-                parts.append(None if array is None else (array.shape, array.dtype))
-        return tuple(parts)
+def _kind(call: Call, static: Collection[int]) -> tuple[Any, ...]:
+    """What the code for a replica depends on."""
+    fixed = [index for index in range(len(call.values)) if _is_fixed(call, index, static)]
+    values = [(index, array_key(np.asarray(call.array(index)))) for index in fixed]
+    return call.kind(), *values, *[_Identity(call.values[index]) for index in call.foreign]
 
 
 class _Program:
-    """One compilation. Each kind of replica has its outputs, then the variables that it writes."""
+    """One compilation. Each kind of replica has its outputs, then the variables that it writes.
+
+    `calls` has the arguments of each replica, of which the first `own` are not shared.
+    """
 
     def __init__(
-        self, function: Function, mesh: Mesh, call: _Call, kinds: list[int], static: Collection[int]
+        self,
+        function: Function,
+        mesh: Mesh,
+        own: int,
+        calls: list[Call],
+        kinds: list[int],
+        static: Collection[int],
     ) -> None:
-        self._size = len(function.outputs)
+        self._size, self._own = len(function.outputs), own
         self._function = in_lockstep(function, kinds) if max(kinds) else function
         self._sharding, self._cores = NamedSharding(mesh, _BY_CORE), list(mesh.devices)
         self._kinds, self._models = kinds, [kinds.index(kind) for kind in range(max(kinds) + 1)]
         self._effects = Effects(self._function, ordered=False)
+        models = [calls[replica] for replica in self._models]
         self._traced = [
             (kind, index)
-            for kind, model in enumerate(self._models)
+            for kind, call in enumerate(models)
             for index in range(len(function.inputs))
-            if call.array(model, index) is not None and not call.is_fixed(model, index, static)
+            if call.array(index) is not None and not _is_fixed(call, index, static)
         ]
         self._forms: list[Form] = []
         self._assigned: list[list[int]] = []
         self._shapes: list[tuple[int, ...]] = []
-        arrays = [call.array(self._models[kind], index) for kind, index in self._traced]
+        self._donated: list[int] = []
+        arrays = [models[kind].array(index) for kind, index in self._traced]
         types = [self._joined_type(x.shape, x.dtype) for x in arrays]
         seeds = jax.ShapeDtypeStruct((len(self._effects.draws), 3), np.uint64)
         on_each_core = jax.shard_map(
-            lambda *given: self._trace(call, *given),
+            lambda *given: self._trace(models, *given),
             mesh=mesh,
             in_specs=(_BY_CORE, PartitionSpec()),
             out_specs=_BY_CORE,
             check_vma=False,
         )
-        jitted = jax.jit(on_each_core, compiler_options=programs.compiler_options)
-        self._executable = jitted.lower(types, seeds).compile()
+        # Only the trace shows which arguments the program may overwrite.
+        program = jaxpr_as_fun(jax.make_jaxpr(on_each_core)(types, seeds))
+        donated = [self._traced.index((0, index)) for index in self._donated]
+        self._executable = jitted(program, donated).lower(*types, seeds).compile()
 
     def _joined_type(self, shape: tuple[int, ...], dtype: Any) -> Any:
         rows, *rest = shape or (1,)
@@ -150,27 +132,27 @@ class _Program:
             (rows * len(self._cores), *rest), dtype, sharding=self._sharding
         )
 
-    def _inputs(self, call: _Call, kind: int, tracers: dict[Any, Value]) -> list[Value]:
-        model = self._models[kind]
+    def _inputs(self, call: Call, kind: int, tracers: dict[Any, Value]) -> list[Value]:
         inputs: list[Value] = []
-        for index in range(len(call.rows[model])):
-            value = call.array(model, index)
+        for index, given in enumerate(call.values):
+            value = call.array(index)
             if (kind, index) in tracers:
                 value = tracers[kind, index].reshape(value.shape)
             elif value is not None:
                 value = np.asarray(value)
             if index in call.cells:
-                value = Slot(value, call.cells[index][0].name)
+                value = Slot(value, call.cells[index].name)
             elif value is None:
-                handle = HostHandle(call.rows[model][index])
-                value = inputs[call.repeats[index]] if index in call.repeats else handle
+                value = inputs[call.repeats[index]] if index in call.repeats else HostHandle(given)
             inputs.append(value)
         return inputs
 
-    def _trace(self, call: _Call, tracers: list[Value], seeds: Value) -> list[Value]:
+    def _trace(self, models: list[Call], tracers: list[Value], seeds: Value) -> list[Value]:
         given = dict(zip(self._traced, tracers, strict=True))
-        inputs = [self._inputs(call, kind, given) for kind in range(len(self._models))]
-        before = [{index: own[index].value for index in call.cells} for own in inputs]
+        inputs = [self._inputs(call, kind, given) for kind, call in enumerate(models)]
+        before = [
+            {i: inputs[kind][i].value for i in call.cells} for kind, call in enumerate(models)
+        ]
         keys = np.array([0, 0, 1], np.uint64) * jax.lax.axis_index(AXIS).astype(np.uint64)
         with self._effects.tracing(seeds + keys):  # Each replica draws numbers of its own.
             try:
@@ -181,25 +163,40 @@ class _Program:
                 raise
         results, self._effects.failed.value = [self._effects.failed.value], None
         for kind, own in enumerate(inputs):
-            self._assigned.append([i for i in call.cells if own[i].value is not before[kind][i]])
+            self._assigned.append([i for i, x in before[kind].items() if own[i].value is not x])
             results += outputs[kind * self._size : (kind + 1) * self._size]
             results += [own[index].value for index in self._assigned[kind]]
         if any(isinstance(result, (Slot, Foreign)) for result in results):
             raise errors.InvalidArgumentError.of("A TPU computation cannot return a handle.")
+        # After a failed check the old values are needed. Uneven replicas read each other's.
+        if not self._effects.checks and len(models) == 1:
+            self._donated = [
+                index
+                for index in self._assigned[0]
+                if index < self._own and _fits(before[0][index], inputs[0][index].value)
+            ]
         self._forms = list(map(form_of, results))
         leaves = leaves_of(self._forms, results)
         self._shapes = [leaf.shape for leaf in leaves]
         return [jnp.atleast_1d(leaf) for leaf in leaves]
 
-    def _arguments(self, call: _Call, replica: int) -> list[Any]:
-        """The arrays for one core. For another kind than its own, it gets that kind's data."""
-        core, arrays = self._cores[replica], []
-        for kind, index in self._traced:
-            is_own = kind == self._kinds[replica]
-            array = call.array(replica if is_own else self._models[kind], index)
-            if is_own and index in call.cells and (index < call.own or replica == 0):
-                array = call.cells[index][replica].value = programs.placed(array, core)
-            arrays.append(programs.placed(array, core))
+    def _argument(self, calls: list[Call], replica: int, kind: int, index: int) -> Any:
+        """An array for one core. For another kind than its own, it gets that kind's data."""
+        core, cell = self._cores[replica], calls[replica].cells.get(index)
+        if kind != self._kinds[replica]:
+            return placed(calls[self._models[kind]].array(index), core)
+        if cell is not None and index in self._donated:
+            return for_overwriting(cell, core)
+        if cell is not None and self._keeps(replica, index):
+            cell.value = placed(cell.value, core)  # The next call finds it there.
+        return placed(calls[replica].array(index), core)
+
+    def _keeps(self, replica: int, index: int) -> bool:
+        """Whether a variable lives on a replica's core. One that all share is the first one's."""
+        return index < self._own or replica == 0
+
+    def _arguments(self, calls: list[Call], replica: int) -> list[Any]:
+        arrays = [self._argument(calls, replica, kind, index) for kind, index in self._traced]
         return _changed(arrays, [x.ndim == 0 for x in arrays], _with_axis)
 
     def _results(self, leaves: Sequence[Any]) -> list[list[Any]]:
@@ -211,35 +208,39 @@ class _Program:
             for core in self._cores
         ]
 
-    def run(self, call: _Call) -> list[Any]:
+    def run(self, calls: list[Call]) -> list[Any]:
         """The outputs of each replica in turn. If a check fails, no variable changes."""
-        rows = [self._arguments(call, replica) for replica in range(len(self._cores))]
+        rows = [self._arguments(calls, replica) for replica in range(len(self._cores))]
         joined = [
             jax.make_array_from_single_device_arrays(
                 (len(parts) * len(parts[0]), *parts[0].shape[1:]), self._sharding, list(parts)
             )
             for parts in zip(*rows, strict=True)
         ]
-        results = self._results(self._executable(joined, self._effects.seeds()))
-        if self._effects.prints:
+        results = self._results(self._executable(*joined, seeds_of(self._effects.reserved())))
+        if self._effects.calls_host:
             jax.effects_barrier()
         if any(np.asarray(own[0]) for own in results):
-            checks = [node for node in all_nodes(self._function) if node.type in _CHECKS]
-            places = dict.fromkeys(describe(node.type, node.origin) for node in checks)
-            raise errors.InvalidArgumentError.of(f"A check failed on a TPU: {' or '.join(places)}.")
+            causes = ", or ".join(self._effects.checks)
+            raise errors.InvalidArgumentError.of(f"A check failed on a TPU: {causes}")
         outputs = []
         for replica, (kind, core) in enumerate(zip(self._kinds, self._cores, strict=True)):
             start = 1 + sum(self._size + len(assigned) for assigned in self._assigned[:kind])
             own = results[replica][start:]
             outputs += [on_host(x) if isinstance(x, Opaque) else x for x in own[: self._size]]
             for index, value in zip(self._assigned[kind], own[self._size :], strict=False):
-                # A variable that all replicas share takes the value that the first one gave it.
-                if index < call.own or replica == 0:
-                    is_text = is_known(value) and value.dtype == object
-                    call.cells[index][replica].assign(
-                        value if is_text else programs.placed(value, core)
-                    )
+                if self._keeps(replica, index):
+                    cell = calls[replica].cells[index]
+                    if is_known(value):
+                        cell.assign(placed(value, core))
+                    else:
+                        assign_result(cell, value)
         return outputs
+
+
+def _fits(old: Value, new: Value) -> bool:
+    """Whether a variable's new value can take the memory of its old one."""
+    return is_traced(old) and old.ndim > 0 and form_of(old) == form_of(new)
 
 
 def _changed(arrays: list[Any], chosen: Sequence[bool], change: Any) -> list[Any]:
@@ -252,28 +253,30 @@ def _changed(arrays: list[Any], chosen: Sequence[bool], change: Any) -> list[Any
 class _Replicated:
     """The programs of one function, for the kinds of calls that it has had."""
 
-    def __init__(self, function: Function, devices: Sequence[str]) -> None:
+    def __init__(self, function: Function, devices: Sequence[str], own: int) -> None:
         specs, known = list(map(DeviceSpec.from_string, devices)), accelerators()
         self._mesh = Mesh(np.array([known[spec] for spec in specs]), (AXIS,))
-        self._function = programs.prepared(function)
+        self._function, self._own = prepared(function), own
         self._static: set[int] = set()
         self._programs: dict[Any, _Program] = {}
 
-    def program(self, call: _Call) -> _Program:
+    def program(self, calls: list[Call]) -> _Program:
         """The program for a call. Inputs that a size or an axis depends on join its key."""
         while True:
-            key = tuple(call.kind(replica, self._static) for replica in range(len(call.rows)))
+            key = tuple(_kind(call, self._static) for call in calls)
             if key in self._programs:
                 return self._programs[key]
             kinds = list(map(list(dict.fromkeys(key)).index, key))
             try:
-                program = _Program(self._function, self._mesh, call, kinds, self._static)
+                program = _Program(
+                    self._function, self._mesh, self._own, calls, kinds, self._static
+                )
             except NotCompilable as error:
                 if not error.wanted:
                     raise
                 self._static.update(error.wanted)
                 continue
-            if len(self._programs) >= _MAX_PROGRAMS:
+            if len(self._programs) >= MAX_PROGRAMS:
                 del self._programs[next(iter(self._programs))]
             self._programs[key] = program
 
@@ -282,18 +285,15 @@ def run_on_cores(
     function: Function, devices: Sequence[str], own: int, values: Sequence[Any]
 ) -> list[Any]:
     """The kernel of `_Replicate`."""
-    call = _Call(function, own, len(devices), values)
-    cells = list({cell for copies in call.cells.values() for cell in copies})
-    try:
-        with _lock, jax_settings():
-            if function not in _compiled:
-                _compiled[function] = _Replicated(function, devices)
-            replicated = _compiled[function]
-            return _native.hold_cells(cells, lambda: replicated.program(call).run(call))
-    except jax.errors.JaxRuntimeError as error:
-        is_full = "RESOURCE_EXHAUSTED" in str(error)
-        cls = errors.ResourceExhaustedError if is_full else errors.InternalError
-        raise cls.of(f"XLA failed on {function.name}: {error}") from None
+    count = len(devices)
+    rows = [[*values[r * own : (r + 1) * own], *values[own * count :]] for r in range(count)]
+    calls = [Call(function, row) for row in rows]
+    cells = list({cell for call in calls for cell in call.cells.values()})
+    with _lock, reporting_failures(function), jax_settings():
+        if function not in _compiled:
+            _compiled[function] = _Replicated(function, devices, own)
+        replicated = _compiled[function]
+        return _native.hold_cells(cells, lambda: replicated.program(calls).run(calls))
 
 
 def forget_programs() -> None:

@@ -13,7 +13,7 @@ import numpy as np
 from jax import lax
 from jax.extend.core import jaxpr_as_fun
 
-from headrace._engine.backends.xla.effects import current_effects
+from headrace._engine.backends.xla.effects import all_nodes, current_effects
 from headrace._engine.backends.xla.lists import ListForm, ListValue, count
 from headrace._engine.backends.xla.lowering import NeedsValues, Value, is_known, lowers_objects
 from headrace._engine.backends.xla.translator import NotCompilable, like_sizes, translate
@@ -34,10 +34,12 @@ from headrace._engine.core.errors import OpError
 from headrace._engine.core.function import Function
 from headrace._engine.core.lookup import raw
 from headrace._engine.ops.control_flow import is_true
+from headrace._engine.ops.replicas import replica_concat, replica_sum
 
 _MAX_UNROLLED = 256  # The steps of a loop that only compiles when it is written out.
 # Optimizers keep these in a branch for rare cases, which should not keep a step from compiling.
 _SIZED_BY_DATA = frozenset({"Where", "Unique", "UniqueV2"})
+_EXCHANGES = (replica_sum, replica_concat)
 _IDENTITIES = ("Identity", "IdentityN", "Snapshot", "StopGradient", "PreventGradient")
 lowers_objects(*_IDENTITIES, "PlaceholderWithDefault")(lambda x: x)
 lowers_objects("NoOp")(lambda: None)
@@ -96,7 +98,9 @@ class _Branch:
                     problems = error.problems if isinstance(error, NotCompilable) else ()
                     if not all(node.type in _SIZED_BY_DATA for node, _ in problems):
                         raise
-                    current_effects().fail_if(np.array(True))
+                    current_effects().fail_if(
+                        np.array(True), f"a branch was taken where {error.message}"
+                    )
                     outputs = [_unread(x.dtype.numpy) for x in function.outputs]
                 results = [*outputs, *[slot.value for slot in slots]]
             self.forms = [Same(x) if id(x) in outer else form_of(x) for x in results]
@@ -218,10 +222,12 @@ def _after_loop(value: Value, before: Value, final: Any) -> Value:
 
 def _rolled(cond: Function, body: Function, args: list[Value], finals: Sequence[Any]) -> Any:
     slots, effects, size = _slots(args), current_effects(), len(args)
+    # A failed check ends a loop, unless other cores would then wait for this one for ever.
+    meets = any(node.definition in _EXCHANGES for each in (cond, body) for node in all_nodes(each))
 
     def test(values: list[Value]) -> Value:
         goes_on = _truth(translate(cond, values)[0])
-        return jnp.logical_and(goes_on, jnp.logical_not(effects.failed.value))
+        return jnp.logical_and(goes_on, meets or jnp.logical_not(effects.failed.value))
 
     def step(state: list[Value]) -> tuple[Value, list[Value]]:
         with _aside(slots):

@@ -62,7 +62,7 @@ def _loss(logits: Value, indices: Value, values: Value, lengths: Value, **attrs:
     collapse, merge = attrs["preprocess_collapse_repeated"], attrs["ctc_merge_repeated"]
     labels, counts = _padded_labels(indices[:, 0], values, logits.shape, collapse)
     if not attrs["ignore_longer_outputs_than_inputs"]:
-        current_effects().fail_if((counts > lengths).any())
+        current_effects().fail_if((counts > lengths).any(), "CTC labels outnumber their frames")
     usable = (lengths > 0) & (counts <= lengths)
     live = ((jnp.arange(len(logits))[:, None] < lengths) & usable)[..., None]
     logs = jax.nn.log_softmax(jnp.where(live, logits, 0))

@@ -11,21 +11,22 @@ from headrace._engine.backends.xla.lowering import Value, lowers_objects
 from headrace._engine.backends.xla.values import Deferred, Foreign, Slot
 from headrace._engine.core.dispatch import run_reference
 from headrace._engine.core.lookup import raw
-from headrace._engine.core.origin import Origin
+from headrace._engine.core.origin import Origin, describe
 from headrace._engine.core.shape import TensorShape
 from headrace._engine.core.state import override, state
 
 
 @lowers_objects("Assert")
-def _assert(condition: Value, data: list[Value]) -> None:
+def _assert(condition: Value, data: list[Value], *, origin: Origin) -> None:
     if condition.size != 1:
         raise ValueError(f"the condition must be a scalar, but has shape {condition.shape}.")
-    current_effects().fail_if(~condition.reshape(1))
+    current_effects().fail_if(~condition.reshape(1), f"{describe('Assert', origin)} did not hold")
 
 
 @lowers_objects("CheckNumerics", "CheckNumericsV2")
-def _check_numerics(x: Value) -> Value:
-    current_effects().fail_if(~jnp.isfinite(x).all())
+def _check_numerics(x: Value, *, origin: Origin) -> Value:
+    what = f"{describe('CheckNumerics', origin)} found a NaN or an infinity"
+    current_effects().fail_if(~jnp.isfinite(x).all(), what)
     return x
 
 

@@ -91,6 +91,6 @@ def _on_host(inputs: list[Value], *, f: Function) -> list[Value]:
 
     sizes = [int(np.prod(shape)) * dtype.itemsize for shape, dtype in types]
     declared = [jax.ShapeDtypeStruct((size,), np.uint8) for size in sizes]
-    current_effects().prints = True  # The call must wait for the host.
+    current_effects().calls_host = True
     results = io_callback(callback, declared, *[_as_bytes(values[index]) for index in traced])
     return [_from_bytes(data, *own) for data, own in zip(results, types, strict=True)]

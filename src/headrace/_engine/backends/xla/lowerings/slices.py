@@ -55,7 +55,8 @@ class _Window(NamedTuple):
 def _require_whole(start: Value, span: int, size: int, total: int) -> None:
     """A range that runs over an end is legal, and shorter. The host then has to take the call."""
     from_end = (start >= -total) & (start < -span)
-    current_effects().fail_if(~(from_end | ((start >= 0) & (start <= total - size))))
+    from_start = (start >= 0) & (start <= total - size)
+    current_effects().fail_if(~(from_end | from_start), "a slice ran over an end")
 
 
 def _window(shape: Sequence[int], bounds: Sequence[Value], attrs: Any) -> _Window:

@@ -72,7 +72,7 @@ _lower_update("AssignSubVariableOp", jnp.subtract)
 @lowers_objects("ResourceCountUpTo")
 def _count_up_to(handle: Value, *, limit: int) -> Value:
     old = jnp.asarray(read(handle))
-    current_effects().fail_if(old >= limit)
+    current_effects().fail_if(old >= limit, f"count_up_to reached its limit of {limit}")
     handle.value = old + 1
     return old
 

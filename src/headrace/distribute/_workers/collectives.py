@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from headrace._engine.core import dtypes, errors
-from headrace.distribute._workers_link import Link
+from headrace.distribute._workers.link import Link
 
 _FIRST_BYTES, _SMALL_BYTES = 2048, 1536
 MERGES: dict[str, Any] = {"Add": np.add, "Mul": np.multiply, "Min": np.minimum, "Max": np.maximum}

@@ -16,17 +16,12 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import jax
 import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jaxlib import _jax, xla_client
 
 from headrace._engine.core import errors
-from headrace._engine.core.extras import install_advice
-
-try:
-    import jax
-    from jax.sharding import Mesh, NamedSharding, PartitionSpec
-    from jaxlib import _jax, xla_client
-except ImportError as error:
-    raise ImportError(f"A cluster of several workers needs JAX. {install_advice('xla')}") from error
 
 # JAX ends the process when one of its own deadlines passes, so ours must always come first.
 _NEVER = 7 * 24 * 3600

@@ -17,11 +17,11 @@ from headrace.distribute._inputs import DistributedDataset
 from headrace.distribute._peers import Workers
 from headrace.distribute._strategies import MirroredStrategy
 from headrace.distribute._values import select
-from headrace.distribute._workers_collectives import Collective
-from headrace.distribute._workers_link import Task, join
-from headrace.distribute._workers_options import CommunicationImplementation, CommunicationOptions
-from headrace.distribute._workers_peers import Cluster
-from headrace.distribute._workers_sharding import own_part, replica_batches
+from headrace.distribute._workers.collectives import Collective
+from headrace.distribute._workers.link import Task, join
+from headrace.distribute._workers.options import CommunicationImplementation, CommunicationOptions
+from headrace.distribute._workers.peers import Cluster
+from headrace.distribute._workers.sharding import own_part, replica_batches
 from headrace.distribute.cluster_resolver._resolvers import ClusterResolver, TFConfigClusterResolver
 
 _TRAINING_JOBS = ("chief", "worker")

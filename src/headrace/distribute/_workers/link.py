@@ -15,6 +15,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from headrace._engine.backends.xla.devices import JAX_RELEASE, load_jax, wrong_jax
 from headrace._engine.core import errors
 
 _T = TypeVar("_T")
@@ -47,7 +48,9 @@ class Link:
     """Transfers run on a thread of their own, so that a wait can time out or be interrupted."""
 
     def __init__(self, tasks: Sequence[Task], index: int) -> None:
-        from headrace.distribute._workers_gloo import connect
+        if load_jax().__version_info__[:2] != JAX_RELEASE:  # The start uses JAX's private names.
+            raise wrong_jax(load_jax(), "A cluster of several workers")
+        from headrace.distribute._workers.gloo import connect
 
         self.tasks, self.index = tuple(tasks), index
         self._silence_limit = _seconds("HEADRACE_HEARTBEAT_TIMEOUT", 60)

@@ -10,7 +10,7 @@ from typing import Any
 import headrace as tf
 from headrace._engine.core.lookup import raw
 from headrace._engine.core.tensor import Tensor
-from headrace.distribute import _workers_ops as ops
+from headrace.distribute._workers import ops
 from headrace.distribute._peers import Workers
 
 

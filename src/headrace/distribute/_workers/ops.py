@@ -17,8 +17,8 @@ from headrace._engine.core.registry import Effect, OpDef, define_op
 from headrace._engine.core.shape import TensorShape
 from headrace._engine.core.static import value_as_shape
 from headrace._engine.core.tensor import Tensor
-from headrace.distribute._workers_collectives import MERGES, Collective
-from headrace.distribute._workers_link import link_of_size
+from headrace.distribute._workers.collectives import MERGES, Collective
+from headrace.distribute._workers.link import link_of_size
 
 _GROUP = "group_size: int32, group_key: int32, instance_key: int32"
 _ORDERED = f"input: T, {_GROUP}, ordering_token: Nordering_token * resource -> data: T"
