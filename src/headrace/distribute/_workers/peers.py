@@ -10,8 +10,8 @@ from typing import Any
 import headrace as tf
 from headrace._engine.core.lookup import raw
 from headrace._engine.core.tensor import Tensor
-from headrace.distribute._workers import ops
 from headrace.distribute._peers import Workers
+from headrace.distribute._workers import ops
 
 
 def _shape_of(tensor: Tensor) -> Any:
