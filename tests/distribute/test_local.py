@@ -347,3 +347,39 @@ def test_training_on_real_gpus_gives_the_weights_of_one_device():
     _, copies = train(tf.distribute.MirroredStrategy(), wrap)
     assert [x.device[-5:] for x in copies] == [f"GPU:{i}" for i in range(len(copies))]
     np.testing.assert_allclose(copies, [expected] * len(copies), 1e-2)
+
+
+def test_replicas_that_meet_in_a_nested_function_get_an_error():
+    strategy = tf.distribute.MirroredStrategy(DEVICES)
+    inner = tf.function(lambda: tf.distribute.get_replica_context().all_reduce("SUM", 1.0))
+    with pytest.raises(RuntimeError, match="cannot meet"):
+        tf.function(lambda: strategy.run(lambda: inner()))()
+
+
+def test_a_slice_is_assigned_in_every_copy():
+    strategy = tf.distribute.MirroredStrategy(DEVICES)
+    with strategy.scope():
+        v = tf.Variable([1, 2])
+        summed = tf.Variable(
+            [1, 2],
+            synchronization=tf.VariableSynchronization.ON_READ,
+            aggregation=tf.VariableAggregation.SUM,
+        )
+    v[0].assign(5)
+    strategy.run(lambda: v[1].assign(6))
+    summed[0].assign(7)
+    assert [copy.numpy().tolist() for copy in v.values] == [[5, 6]] * 3
+    assert summed.numpy().tolist() == [7, 6]
+
+
+@pytest.mark.parametrize(
+    "kind", [tf.distribute.MirroredStrategy, tf.distribute.experimental.CentralStorageStrategy]
+)
+def test_a_moving_average_takes_one_step_for_all_replicas(kind):
+    strategy = kind(DEVICES)
+    with strategy.scope():
+        v, averages = tf.Variable(1.0), tf.train.ExponentialMovingAverage(0.5)
+        averages.apply([v])
+    v.assign(3.0)
+    strategy.run(averages.apply, ([v],))
+    assert averages.average(v).numpy() == 2

@@ -217,6 +217,25 @@ def test_a_step_overwrites_a_variable_unless_something_still_sees_it(tpu):
         np.testing.assert_array_equal(value, X * 2**power)
 
 
+@pytest.mark.parametrize("name", ["Adagrad", "Adam"])
+def test_an_old_optimizer_sums_repeated_rows(tpu, name):
+    def trained(strategy):
+        with strategy.scope():
+            table, optimizer = tf.Variable(X[:7]), getattr(v1.train, f"{name}Optimizer")(0.1)
+
+        def step():
+            with tf.GradientTape() as tape:
+                loss = tf.gather(table, [5, 1 + replica().replica_id_in_sync_group, 1]) ** 2
+            optimizer.apply_gradients([(tape.gradient(loss, table), table)])
+
+        run = tf.function(lambda: strategy.run(step))
+        run(), run()
+        return table
+
+    mirrored = tf.distribute.MirroredStrategy(tpu.extended.worker_devices)
+    np.testing.assert_allclose(trained(tpu), trained(mirrored), atol=1e-6)
+
+
 def test_files_move_between_a_tpu_and_one_device(tpu, tmp_path):
     with tpu.scope():
         module = tf.Module()

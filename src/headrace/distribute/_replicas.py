@@ -28,6 +28,7 @@ class _Replica(ReplicaContext):
         self.error: BaseException | None = None
         self.request: Any = None  # The merge that it waits at.
         self.is_abandoned = False
+        self._graph = state.graph
         self._turn, self._paused = threading.Semaphore(0), threading.Semaphore(0)
         inherited = dict(vars(state)), dict(vars(current_scopes()))
         self.thread = threading.Thread(target=self._main, args=(work, *inherited), daemon=True)
@@ -66,7 +67,13 @@ class _Replica(ReplicaContext):
         self.thread.join()
 
     def merge_call(self, merge_fn: Callable[..., Any], args: Any = (), kwargs: Any = None) -> Any:
-        self.request = merge_fn, (tuple(args), kwargs or {}), state.graph
+        # Raised before pausing: the next replica would wait for the function that this one traces.
+        if state.graph is not self._graph:
+            raise RuntimeError(
+                "Replicas cannot meet (merge_call, all_reduce, or an update of a mirrored "
+                "variable) inside a branch, a loop or a nested tf.function. Move it out of there."
+            )
+        self.request = merge_fn, (tuple(args), kwargs or {})
         self._paused.release()
         self._wait()
         return self.result
@@ -99,7 +106,6 @@ def _sharing_creator(created: dict[Any, list[Any]]) -> Callable[..., Any]:
 
 def run_replicas(strategy: Any, function: Callable[..., Any], arguments: Any) -> Any:
     """Call `function` once for each replica, with that replica's part of `(args, kwargs)`."""
-
     count = len(strategy.extended.worker_devices)
     created: dict[Any, list[Any]] = {}
 
@@ -129,10 +135,5 @@ def run_replicas(strategy: Any, function: Callable[..., Any], arguments: Any) ->
 def _merge(strategy: Any, requests: list[Any]) -> Any:
     if len(requests) != len(strategy.extended.worker_devices):
         raise RuntimeError("Some replicas made a different number of merge_call() calls.")
-    if any(graph is not state.graph for _, _, graph in requests):
-        raise RuntimeError(
-            "Replicas cannot meet (merge_call, all_reduce, or an update of a mirrored variable) "
-            "inside a branch, a loop or a nested tf.function. Move it out of there."
-        )
-    args, kwargs = regroup([arguments for _, arguments, _ in requests])
+    args, kwargs = regroup([arguments for _, arguments in requests])
     return requests[0][0](strategy, *args, **kwargs)

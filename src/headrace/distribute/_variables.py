@@ -40,9 +40,7 @@ def _updater(method: str, operands: int = 1) -> Any:
         def change(copy: Variable, value: Any) -> Any:
             return getattr(copy, method)(**given | {key: value})
 
-        updates = self._apply_update(method, change, given[key])
-        with control_dependencies(updates):
-            return self._after(raw.NoOp(), read_value)
+        return self._updated(method, change, given[key], read_value)
 
     update.__name__, update.__doc__ = method, getattr(Variable, method).__doc__
     return update
@@ -142,6 +140,10 @@ class _WrappingVariable(Variable):
             lambda _, v: self._update_all(change, self._aggregated(v)), (value,)
         )
 
+    def _updated(self, method: str, change: Change, value: Any, read_value: bool = True) -> Any:
+        with control_dependencies(self._apply_update(method, change, value)):
+            return self._after(raw.NoOp(), read_value)
+
     assign, assign_add, assign_sub = map(_updater, ("assign", "assign_add", "assign_sub"))
     scatter_add, scatter_sub = _updater("scatter_add"), _updater("scatter_sub")
     scatter_mul, scatter_div = _updater("scatter_mul"), _updater("scatter_div")
@@ -151,7 +153,12 @@ class _WrappingVariable(Variable):
     scatter_nd_min, scatter_nd_max = _updater("scatter_nd_min", 2), _updater("scatter_nd_max", 2)
 
     def __getitem__(self, key: Any) -> Tensor:
-        return self.value()[key]  # It has no `assign`, which would change one copy only.
+        def assign(value: Any, name: str | None = None) -> Any:
+            return self._updated("assign_slice", lambda copy, x: copy[key].assign(x, name), value)
+
+        part = self.value()[key]
+        part.assign = assign  # type: ignore[attr-defined]
+        return part
 
     def _as_graph_element(self) -> Any:
         return self._primary._as_graph_element()  # type: ignore[attr-defined]
@@ -206,7 +213,7 @@ class SyncOnReadVariable(DistributedVariable):
         if not method.startswith("assign"):
             raise ValueError(f"{method} of the summed variable {self.name} needs a replica.")
         # The first replica takes it all, so that the sum is exact, for integers too.
-        value, strategy = self._checked(value), self._distribute_strategy
+        value, strategy = convert_to_tensor(value, self.dtype), self._distribute_strategy
         first = strategy.extended._first_replica if strategy else 0
         if strategy and strategy.extended._in_program():
             first = strategy.extended._peers().replica_id
@@ -222,7 +229,7 @@ class AggregatingVariable(_WrappingVariable):
         super().__init__(strategy, [v], aggregation)
 
     def _updates_alone(self, method: str) -> bool:
-        return method.startswith("scatter")
+        return method.startswith("scatter") or method == "assign_slice"
 
     def value(self) -> Tensor:
         """The value, read on the variable's own device."""

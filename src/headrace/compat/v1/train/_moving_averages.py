@@ -13,6 +13,7 @@ from headrace.compat.v1._variables import (
     trainable_variables,
 )
 from headrace.compat.v1.train._optimizer import create_slot
+from headrace.distribute._context import current
 
 __all__ = ["ExponentialMovingAverage"]
 
@@ -21,6 +22,14 @@ def assign_moving_average(
     variable: Any, value: Any, decay: Any, zero_debias: bool = True, name: str | None = None
 ) -> Any:
     """Move `variable` toward `value`. `zero_debias` corrects for its having started at zero."""
+    replica = current.replica
+    if replica is not None and replica.num_replicas_in_sync > 1:  # One step, toward their mean.
+
+        def merged(strategy: Any, values: Any) -> Any:
+            mean = strategy.reduce("MEAN", values, None)
+            return assign_moving_average(variable, mean, decay, zero_debias, name)
+
+        return replica.merge_call(merged, (tf.convert_to_tensor(value),))
     with tf.name_scope(name or "AssignMovingAvg") as scope:
         rate = tf.cast(1.0 - decay, variable.dtype)
         if not zero_debias:

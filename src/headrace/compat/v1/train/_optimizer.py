@@ -12,6 +12,7 @@ from headrace._engine.core.state import override, state
 from headrace._engine.core.trackable import Trackable
 from headrace.compat.v1._graphs import GraphKeys, get_collection_ref
 from headrace.compat.v1._variables import Variable, trainable_variables
+from headrace.distribute._context import current_program
 
 __all__ = ["Optimizer"]
 
@@ -27,6 +28,13 @@ def _graph_of(value: Any) -> contextlib.AbstractContextManager[None]:
     graph = getattr(value, "graph", None)
     stay = graph is None or tf.inside_function()
     return contextlib.nullcontext() if stay else override(state, graph=graph)
+
+
+def _padded_unique(indices: Any) -> tuple[Any, Any]:
+    """`tf.unique` with the fixed shapes that a TPU needs. Its updates drop the rows of index -1."""
+    ordered = tf.sort(indices)
+    positions = tf.searchsorted(ordered, indices)  # Equal indices get the place of the first.
+    return tf.maximum(raw.UnsortedSegmentMax(indices, positions, tf.size(indices)), -1), positions
 
 
 class Optimizer(Trackable):
@@ -165,7 +173,7 @@ class Optimizer(Trackable):
         raise NotImplementedError(f"{type(self).__name__} must define _apply_dense.")
 
     def _apply_sparse_duplicate_indices(self, grad: Any, var: Any) -> Any:
-        indices, positions = raw.Unique(grad.indices)
+        indices, positions = (_padded_unique if current_program() else raw.Unique)(grad.indices)
         values = raw.UnsortedSegmentSum(grad.values, positions, tf.size(indices))
         return self._apply_sparse(tf.IndexedSlices(values, indices, grad.dense_shape), var)
 
