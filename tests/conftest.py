@@ -1,7 +1,10 @@
 """Skips the tests that need an extra which is not installed, as on a Python too new for it."""
 
 import os
+import sys
+import sysconfig
 from importlib.machinery import PathFinder
+from pathlib import Path
 
 import pytest
 
@@ -14,12 +17,11 @@ OPTIONAL = {
     "keras": "keras",
     "onnx": "onnx",
     "onnxruntime": "onnx",
+    "rich": None,
     "scipy": "scipy",
     "sklearn": None,
     "sonnet": None,
 }
-# Only the path is searched: asking every finder for Keras would make `tensorflow` an alias.
-ABSENT = [module for module in OPTIONAL if PathFinder.find_spec(module) is None]
 
 # XLA's programs here are tiny and run once or twice, so compiling them is nearly all the cost.
 os.environ.setdefault(
@@ -29,23 +31,42 @@ os.environ.setdefault(
 )
 
 
-def skip_if_for_lack_of_an_extra(report):
+def absent_things():
+    """What is not installed, by the texts that a failure for lack of it would contain."""
+    signs = {}
+    for module, extra in OPTIONAL.items():
+        # Only the path is searched: asking every finder for Keras makes `tensorflow` an alias.
+        if PathFinder.find_spec(module) is None:
+            signs[f"No module named '{module}'"] = module
+            if extra:
+                signs[install_advice(extra)] = module
+    library = "libpython" + sysconfig.get_config_var("LDVERSION")
+    folders = Path(sys.base_prefix, "lib"), Path(sysconfig.get_config_var("LIBDIR"))
+    shared = (f"{library}.so*", f"{library}.dylib")
+    if not any(any(folder.glob(name)) for folder in folders for name in shared):
+        signs[f"its shared library, {library}"] = library  # The C API starts Python from it.
+    return signs
+
+
+ABSENT = absent_things()
+
+
+def skip_if_something_is_absent(report):
     """The cause is sought in the text, since it often comes from another process."""
     if report.failed:
         text = report.longreprtext + report.capstdout + report.capstderr
-        for module in ABSENT:
-            extra = OPTIONAL[module]
-            if f"No module named '{module}'" in text or (extra and install_advice(extra) in text):
+        for sign, name in ABSENT.items():
+            if sign in text:
                 report.outcome = "skipped"
-                report.longrepr = (report.fspath, 0, f"{module} is not installed")
+                report.longrepr = (report.fspath, 0, f"{name} is not installed")
     return report
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_make_collect_report():
-    return skip_if_for_lack_of_an_extra((yield))
+    return skip_if_something_is_absent((yield))
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
-    return skip_if_for_lack_of_an_extra((yield))
+    return skip_if_something_is_absent((yield))

@@ -25,7 +25,8 @@ def follow(page, folder):
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda p: p.name)
 def test_examples_run(page, tmp_path):
     result = follow(page, tmp_path)
-    assert result.returncode == 0, result.stdout
+    if result.returncode:
+        pytest.fail(result.stdout, pytrace=False)
 
 
 @pytest.mark.parametrize(

@@ -17,12 +17,12 @@ MAX_MEGABYTES = 120
 BUILD_FOLDER = "--config-settings=build-dir=build/wheel"
 
 NEEDS_EXTRA = {
-    "image": "tf.io.encode_png(tf.zeros([1, 1, 3], tf.uint8))",
+    "image": "tf.io.encode_jpeg(tf.zeros([1, 1, 3], tf.uint8))",
     "keras": "tf.keras.Model",
     "onnx": "g = tf.function(lambda x: -x).get_concrete_function(tf.TensorSpec([1])).graph\n"
-    "tf.offload.fuse(g.as_graph_def(), inputs={'x': tf.ones([1]).numpy()}, outputs=['Neg'])",
+    "tf.offload.to_onnx(g.as_graph_def(), inputs={'x': tf.ones([1]).numpy()}, outputs=['Neg'])",
     "scipy": "tf.math.digamma(1.0)",
-    "xla": "tf.function(lambda x: -x).experimental_get_compiler_ir(tf.ones([1]))('hlo')",
+    "xla": "tf.function(abs, jit_compile=True).experimental_get_compiler_ir(tf.ones([1]))('hlo')",
 }
 TYPED_PROGRAM = """\
 import headrace as tf
@@ -39,6 +39,7 @@ with tf.GradientTape() as tape:
     loss: tf.Tensor = tf.reduce_mean(tf.math.log(predict(tf.ones([3, 4]))))
 weights.assign_sub(tape.gradient(loss, weights))
 batches: tf.data.Dataset = tf.data.Dataset.range(4).batch(2)
+print(loss.numpy(), float(loss), int(loss), loss.device, loss.shape[0], weights.numpy())
 session = tf.compat.v1.Session()
 model = tf.keras.Sequential()
 

@@ -1,5 +1,6 @@
 """How `tf.keras` finds Keras, and how Keras recognises headrace's objects."""
 
+import importlib.metadata
 import importlib.util
 import os
 import pickle
@@ -20,8 +21,13 @@ def run(program):
     return done.stdout.split()
 
 
+def is_installed(package):
+    """By its metadata, since an alias that another test made would answer an import."""
+    return any(importlib.metadata.distributions(name=package))
+
+
 @pytest.mark.skipif(
-    "tensorflow" not in sys.modules and importlib.util.find_spec("tensorflow") is not None,
+    any(map(is_installed, ["tensorflow", "tensorflow-cpu"])),
     reason="Keras would import the TensorFlow that is installed",
 )
 def test_keras_is_imported_on_request_only():

@@ -6,7 +6,6 @@ The page's Python blocks share a namespace. `given.py` provides what its text ta
 
 import json
 import os
-import runpy
 import shlex
 import subprocess
 import sys
@@ -39,7 +38,7 @@ def run_python(code, names):
     # AutoGraph reads a function's source from its file.
     path = Path(f"example_{len(list(Path().glob('example_*.py')))}.py").resolve()
     path.write_text(code)
-    names.update(runpy.run_path(str(path), names, "__main__"))
+    exec(compile(code, path, "exec"), names)
 
 
 def run_shell(code, names):
@@ -69,7 +68,7 @@ RUNNERS = {
 def follow(page):
     imitate_a_checkout()
     prepare = getattr(given, page.stem.replace("-", "_"), dict)
-    names = {"tf": headrace, "headrace": headrace} | prepare()
+    names = {"__name__": "__main__", "tf": headrace, "headrace": headrace} | prepare()
     for block in examples(page):
         print(f"{page.name}:{block.line + 1}", file=sys.stderr, flush=True)
         if block.language not in RUNNERS:

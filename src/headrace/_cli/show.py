@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import collections
+import itertools
 import math
+import shutil
+import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any
-
-from rich.console import Console
-from rich.padding import Padding
-from rich.table import Table
-from rich.text import Text
 
 from headrace._cli import _models
 from headrace._cli._drawing import draw
@@ -26,14 +24,18 @@ from headrace._engine.formats.graph_export import function_as_graph_def
 from headrace._engine.formats.message_files import write_atomically
 from headrace._engine.transforms import legacy
 
+_WIDEST_COLUMN = 100  # One very long name does not push aside all other rows.
 
-def _section(console: Console, title: str, rows: Iterable[Sequence[object]]) -> None:
-    table = Table.grid(padding=(0, 2))
-    for row in rows:
-        table.add_row(*(Text(_models.printable(cell), overflow="fold") for cell in row))
-    if table.row_count:
-        console.print(Text(f"\n{_models.printable(title)}", "bold"))
-        console.print(Padding(table, (0, 0, 0, 2), expand=False))
+
+def _section(title: str, rows: Iterable[Sequence[object]]) -> None:
+    """Print rows in aligned columns. They are never folded, so that a name can be copied."""
+    cells = [[_models.printable(cell) for cell in row] for row in rows]
+    columns = itertools.zip_longest(*cells, fillvalue="")
+    widths = [min(max(map(len, column)), _WIDEST_COLUMN) for column in columns]
+    if cells:
+        print(f"\n{_models.printable(title)}")
+    for row in cells:
+        print("  " + "  ".join(map(str.ljust, row, widths)).rstrip())
 
 
 def _dtype_name(number: int) -> str:
@@ -65,7 +67,7 @@ def _ends(graph_def: Any) -> list[tuple[object, ...]]:
     return rows + [("output", name) for name in model_files.likely_outputs(graph_def)]
 
 
-def _show_graph(console: Console, meta_graph: Any) -> None:
+def _show_graph(meta_graph: Any) -> None:
     info, graph_def = meta_graph.meta_info_def, meta_graph.graph_def
     functions = {each.signature.name: each for each in graph_def.library.function}
     facts = {
@@ -74,24 +76,25 @@ def _show_graph(console: Console, meta_graph: Any) -> None:
         "nodes": len(graph_def.node),
         "functions": len(functions),
     }
-    _section(console, "Graph", [row for row in facts.items() if row[1]])
+    _section("Graph", [row for row in facts.items() if row[1]])
     signatures = _models.signatures_of(meta_graph)
     for name, each in signatures.items():
         rows = _tensor_rows("input", each.inputs) + _tensor_rows("output", each.outputs)
-        _section(console, f"Signature {name}", rows)
+        _section(f"Signature {name}", rows)
     if not signatures:
-        _section(console, "Placeholders, and nodes that nothing reads", _ends(graph_def))
+        _section("Placeholders, and nodes that nothing reads", _ends(graph_def))
     counts = collections.Counter(node.op for node in graph_def.node)
     counts.update(node.op for each in functions.values() for node in each.node_def)
     listed = ", ".join(f"{op} {count}" for op, count in counts.most_common())
-    _section(console, "Ops", [[listed]])
+    lines = textwrap.wrap(listed, max(shutil.get_terminal_size().columns - 2, 20))
+    _section("Ops", [[line] for line in lines])
     missing = [(op, counts[op]) for op in sorted(counts) if op not in functions and not find_op(op)]
-    _section(console, "Unsupported ops, which matter only if an output needs them", missing)
+    _section("Unsupported ops, which matter only if an output needs them", missing)
     if not missing:
-        console.print("\nAll ops are supported.")
+        print("\nAll ops are supported.")
 
 
-def _show_values(console: Console, prefix: str) -> None:
+def _show_values(prefix: str) -> None:
     reader = open_checkpoint(prefix)
     shapes = {key: shape for key, shape in reader.shapes.items() if key != OBJECT_GRAPH_KEY}
     rows = [
@@ -99,7 +102,7 @@ def _show_values(console: Console, prefix: str) -> None:
         for key, shape in sorted(shapes.items())
     ]
     total = sum(map(math.prod, shapes.values()))
-    _section(console, f"Variables: {len(rows)}, with {total:,} values", rows)
+    _section(f"Variables: {len(rows)}, with {total:,} values", rows)
 
 
 def _drawn_graph(meta_graph: Any, signature: str | None) -> Any:
@@ -124,14 +127,13 @@ def main(arguments: list[str]) -> None:
     parser = _models.model_parser("show", "Describe a model file without running it.")
     parser.add_argument("--svg", metavar="FILE", help="draw the graph, grouped by name scope")
     options = parser.parse_args(arguments)
-    console = Console(highlight=False)
     with _models.reporting_errors("show"):
         model = model_files.open_model(options.model)
-        console.print(Text(_models.printable(f"{model.source}: {model.kind}")), soft_wrap=True)
+        print(_models.printable(f"{model.source}: {model.kind}"))
         for meta_graph in [model.meta_graph(options.tags)] if options.tags else model.meta_graphs:
-            _show_graph(console, meta_graph)
+            _show_graph(meta_graph)
         if model.checkpoint is not None:
-            _show_values(console, model.checkpoint)
+            _show_values(model.checkpoint)
         if options.svg:
             graph_def = _drawn_graph(model.meta_graph(options.tags), options.signature)
             write_atomically(options.svg, draw(graph_def).encode())

@@ -13,10 +13,19 @@ Pair = collections.namedtuple("Pair", "left right")
 WORDS = ["a", "bb", "a", "ccc", "bb"]
 
 
+def _text(spec):
+    """`str`, with an OrderedDict as Python 3.11 shows it, on any version."""
+    text = str(spec)
+    for part in spec if isinstance(spec, tuple) else [spec]:
+        if isinstance(part, collections.OrderedDict):
+            text = text.replace(repr(part), f"OrderedDict({list(part.items())})")
+    return text
+
+
 def _described(tf, dataset):
     """All that a program can see of a dataset."""
     elements = list(dataset)
-    spec = str(dataset.element_spec).replace("TensorShape(", "").replace("),", ",")
+    spec = _text(dataset.element_spec).replace("TensorShape(", "").replace("),", ",")
     return [spec, dataset.cardinality(), len(elements), elements]
 
 

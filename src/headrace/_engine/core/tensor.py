@@ -42,6 +42,20 @@ class Tensor(Operators):
     shape: TensorShape
     contents: Contents | None = None  # Known for some resource and variant tensors.
 
+    if TYPE_CHECKING:
+        # Functions return "a Tensor", so editors must see here what eager or symbolic ones have.
+        device: Any
+        graph: Any
+        name: Any
+        op: Any
+
+        def numpy(self) -> Any: ...
+        def eval(self, feed_dict: Any = None, session: Any = None) -> Any: ...
+        def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray: ...
+        def __float__(self) -> float: ...
+        def __index__(self) -> int: ...
+        def __int__(self) -> int: ...
+
     def get_shape(self) -> TensorShape:
         """The static shape."""
         return self.shape
@@ -69,7 +83,7 @@ class Tensor(Operators):
         raise NotImplementedError
 
     def __bool__(self) -> bool:
-        return bool(self.numpy())  # type: ignore[attr-defined]
+        return bool(self.numpy())
 
     __nonzero__ = __bool__  # Libraries copy both to their own kinds of tensor.
 
