@@ -38,6 +38,15 @@ def test_a_saved_function_takes_any_variable_of_the_type(tmp_path):
                 loaded.add(wrong, [1.0, 1.0])
 
 
+def test_a_concrete_function_of_a_variable_is_no_signature(tmp_path):
+    module, variable = tf.Module(), tf.Variable(1.0)
+    module.double = tf.function(lambda v: v * 2).get_concrete_function(variable)
+    loaded = reloaded(module, tmp_path)
+    assert (loaded.double(tf.Variable(4.0)), len(loaded.signatures)) == (8, 0)
+    with pytest.raises(ValueError, match="cannot take a variable"):
+        tf.saved_model.save(loaded, tmp_path, signatures=loaded.double)
+
+
 def test_extension_types(tmp_path, monkeypatch):
     module = tf.Module()
     module.double = tf.function(lambda x: Tagged(x.values * 2, x.tag + "!"))

@@ -6,13 +6,13 @@ import inspect
 from collections.abc import Mapping
 from typing import Any
 
-from headrace._engine.core import nest
 from headrace._engine.core.composite import CompositeTensor, TypeSpec
 from headrace._engine.core.tensor import Tensor, TensorSpec
 from headrace._engine.formats.saved_model.copies import for_one_copy
 from headrace._engine.formats.saved_model.restored import SignatureMap
+from headrace._engine.formats.saved_model.saved_functions import for_any_variables
 from headrace._engine.tracking.containers import children_of
-from headrace._engine.transforms.concrete_function import ConcreteFunction, trace
+from headrace._engine.transforms.concrete_function import ConcreteFunction, input_specs, trace
 from headrace._engine.transforms.polymorphic_function import PolymorphicFunction
 
 DEFAULT_KEY = "serving_default"
@@ -48,7 +48,9 @@ def _as_signature(concrete: ConcreteFunction) -> ConcreteFunction:
     if not args and is_plain and isinstance(concrete.structured_outputs, dict):
         _named_outputs(concrete.structured_outputs)
         return concrete
-    leaves = [x for x in nest.flatten((args, kwargs), True) if isinstance(x, TensorSpec)]
+    leaves = input_specs((args, kwargs))
+    if not all(isinstance(leaf, TensorSpec) for leaf in leaves):
+        raise ValueError(f"A signature cannot take a variable as an argument, as {concrete} does.")
     specs: dict[str, TensorSpec] = {}
     for spec, tensor in zip(leaves, concrete.inputs, strict=False):
         name = spec.name if spec.name and spec.name not in specs else tensor.op.name
@@ -71,8 +73,9 @@ def _default(root: Any) -> Any:
         return {DEFAULT_KEY: declared}
     functions = [concrete for concrete in map(_concrete, children.values()) if concrete]
     try:
-        return {DEFAULT_KEY: _as_signature(functions[0])} if len(functions) == 1 else {}
-    except ValueError:
+        (only,) = functions
+        return {DEFAULT_KEY: _as_signature(for_any_variables(only))}
+    except ValueError:  # There is not exactly one function, or it cannot be a signature.
         return {}
 
 
