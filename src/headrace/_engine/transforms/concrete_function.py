@@ -225,6 +225,12 @@ class ConcreteFunction(Trackable):
     def _needs_placing(self) -> bool:
         return hooks.needs_placing(self.function)
 
+    @functools.cached_property
+    def _taped_calls(self) -> Any:
+        from headrace._engine.transforms.taped_calls import TapedCalls  # Heavy, and often unneeded.
+
+        return TapedCalls(legacy.replayable(self.function))
+
     @property
     def _wants_xla(self) -> bool:
         return self.function.attrs.get("_XlaMustCompile") or self.graph.wants_xla
@@ -245,6 +251,9 @@ class ConcreteFunction(Trackable):
         for recorder in state.recorders:
             if hasattr(recorder, "function_called"):
                 recorder.function_called(self)
+        is_on_cpu = state.graph is None and not (placement.is_active or self._needs_placing)
+        if is_on_cpu and (taped := self._taped_calls.call(inputs)) is not None:
+            return self._nested(taped)
         with op_scope(None, safe_name(getattr(self.graph, "name", "function"))):
             outputs, effects = replay_with_effects(legacy.replayable(self.function), inputs)
         return effects if self.structured_outputs is None else self._nested(outputs)
