@@ -42,7 +42,7 @@ def set_global_seed(seed: int | None) -> None:
 
     _Eager.seed = seed
     _Eager.op_seeds = random.Random(None if seed is None else int(seed))
-    eager_store.get(_Positions, _Positions).clear()
+    eager_store.get(Positions, Positions).clear()
 
 
 def global_seed() -> int | None:
@@ -98,7 +98,7 @@ def stream_of_seeds(seed: int, seed2: int) -> Stream:
     return Stream(seed & MASK_64, (seed2 & MASK_64) << 64)
 
 
-class _Positions:
+class Positions:
     """How many blocks each seeded op has used: a node by its origin, an eager op by its key."""
 
     def __init__(self) -> None:
@@ -124,6 +124,7 @@ _lock = new_lock()
 
 class _Turn(threading.local):
     wait: Callable[[], None] | None = None  # Returns when this thread may draw seeded numbers.
+    positions: Positions | None = None  # In place of the store's, while a dataset calls a function.
 
 
 turn = _Turn()
@@ -161,4 +162,5 @@ def reserve(op_type: str, origin: Origin | None, attrs: dict[str, Any], blocks: 
     if turn.wait is not None:
         turn.wait()
     key = origin or (op_type, frozenset(attrs.items()))
-    return stream.skipped(current_store().get(_Positions, _Positions).advance(key, blocks))
+    positions = (origin and turn.positions) or current_store().get(Positions, Positions)
+    return stream.skipped(positions.advance(key, blocks))

@@ -209,7 +209,7 @@ def _single_element_kernel(dataset: np.ndarray) -> Any:
 ).kernel
 def _reduce_kernel(dataset: np.ndarray, initial: Any, captured: Any, *, f: Function) -> Any:
     current, call = tuple(initial), Call(f, captured)
-    for item in source_in(dataset).elements():
+    for item in positions.own_copy(source_in(dataset)).elements():
         current = checked(call(current + checked(item)))
     return current
 
@@ -222,5 +222,5 @@ def _write_kernel(dataset: Any, filename: Any, compression: Any, *, origin: Orig
 
     path = permitted_path(filename.item(), origin, writing=True)
     with contextlib.closing(RecordWriter(path, compression.item().decode())) as writer:
-        for item in source_in(dataset).elements():
+        for item in positions.own_copy(source_in(dataset)).elements():
             writer.write(checked(item)[0].item())

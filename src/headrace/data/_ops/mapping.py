@@ -75,7 +75,7 @@ class Map(Stage):
             parts: Any = head_and_rest(call) if call is self._call else None
             head = parts and on_blocks(Call(parts[0], call.captured))
             if head and rows_at_once(head.function) >= _FEWEST_ROWS:
-                call, source = Call(parts[1], call.captured), Map(source, call.captured, f=parts[0])
+                call, source = call.like(parts[1]), Map(source, call.captured, f=parts[0])
         return self._mapped(call, source.elements())
 
     def _mapped_blocks(self, call: Call, size: int) -> Items:

@@ -161,7 +161,7 @@ def parse_early(source: Source, call: Call) -> tuple[Source, Call]:
                 if "after_parsing" not in vars(row):  # It is compiled once.
                     vars(row)["after_parsing"] = _after(row, node)
                 rest, wanted = vars(row)["after_parsing"]
-                return _Parsed(source, node, wanted), Call(rest, call.captured)
+                return _Parsed(source, node, wanted), call.like(rest)
     return source, call
 
 

@@ -39,8 +39,7 @@ def _changed(value: Any, change: Callable[[Source], Source]) -> Any:
     if isinstance(value, Source):
         return change(value)
     if isinstance(value, Call):
-        captured = _changed(value.captured, change)
-        return value if captured is value.captured else Call(value.function, captured)
+        return value.for_new_reader(_changed(value.captured, change))
     if isinstance(value, np.ndarray):
         return np.fromiter(map(change, value.flat), object, value.size).reshape(value.shape)
     return type(value)(_changed(each, change) for each in value)

@@ -21,6 +21,7 @@ from headrace._engine.core.registry import Effect, Rule, define_op
 from headrace._engine.core.resources import box
 from headrace._engine.core.shape import SCALAR
 from headrace._engine.core.signature import Arg
+from headrace._engine.ops._seeds import Positions, draws_seeded, turn
 
 AUTOTUNE, INFINITE, UNKNOWN = -1, -1, -2
 Element = tuple[np.ndarray, ...]
@@ -98,13 +99,40 @@ class Call:
     def __init__(self, function: Function, captured: Sequence[np.ndarray]) -> None:
         self.function, self.captured = function, tuple(captured)
         self.is_pure = function.effect is Effect.NONE
+        # Where its seeded ops have got to. A dataset that a function makes goes on with that one's.
+        self.positions = turn.positions
+
+    def like(self, function: Function) -> Call:
+        """A call of a part of this function."""
+        other = Call(function, self.captured)
+        other.positions = self.positions
+        return other
+
+    def for_new_reader(self, captured: Sequence[np.ndarray]) -> Call:
+        """The same call, whose seeded random ops start again as in each TensorFlow iterator."""
+        known = vars(self.function)
+        if "draws_seeded" not in known:
+            known["draws_seeded"] = not self.is_pure and draws_seeded(self.function)
+        if captured is self.captured and not known["draws_seeded"]:
+            return self
+        other = Call(self.function, captured)
+        other.positions = Positions() if known["draws_seeded"] else None
+        return other
+
+    def _drawing(self, arrays: list[np.ndarray]) -> Any:
+        outer, turn.positions = turn.positions, self.positions
+        try:
+            return self.function.run(arrays)
+        finally:
+            turn.positions = outer
 
     def __call__(self, item: Any) -> Any:
         """The results as an item. An error passes through."""
         if type(item) is not tuple:
             return item
         try:
-            return tuple(self.function.run([*item, *self.captured]))
+            run: Any = self.function.run if self.positions is None else self._drawing
+            return tuple(run([*item, *self.captured]))
         except errors.OpError as error:
             return error
 
