@@ -383,3 +383,12 @@ def test_a_moving_average_takes_one_step_for_all_replicas(kind):
     v.assign(3.0)
     strategy.run(averages.apply, ([v],))
     assert averages.average(v).numpy() == 2
+
+
+def test_a_draw_outside_the_replicas_advances_every_copy_of_a_generator():
+    strategy = tf.distribute.MirroredStrategy(DEVICES)
+    with strategy.scope():
+        generator = tf.random.Generator.from_seed(1)
+    generator.normal([])
+    tf.function(lambda: generator.normal([]))()
+    assert [copy.numpy().tolist() for copy in generator.state.values] == [[513, 0, 0]] * 3

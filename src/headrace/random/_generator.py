@@ -124,7 +124,14 @@ class Generator(AutoTrackable):
     def skip(self, delta: Any) -> Tensor:
         """Advance as if `delta` numbers had been drawn, and return the state before."""
         steps = raw.Cast(delta, DstT=dtypes.uint64)
-        return raw.RngReadAndSkip(self._state_var.handle, self._alg, steps)
+
+        def skipped(copy: Variable) -> Tensor:
+            return raw.RngReadAndSkip(copy.handle, self._alg, steps)
+
+        strategy = self._state_var._distribute_strategy
+        if strategy is None or self._replica_id() is not None:
+            return skipped(self._state_var)
+        return strategy.extended.update(self._state_var, skipped, group=False)[0]  # Every copy.
 
     def _source(self, sizes: Tensor) -> tuple[Any, ...]:
         """The key, the counter and the algorithm for a draw of this shape, which is skipped."""

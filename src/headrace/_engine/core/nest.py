@@ -48,7 +48,9 @@ def sorted_keys(mapping: Iterable[Any]) -> list[Any]:
     except TypeError:
         try:
             return sorted(mapping, key=lambda key: (type(key).__name__, key))
-        except TypeError:
+        except TypeError as error:
+            if any(type(key).__repr__ is object.__repr__ for key in mapping):  # It is an address.
+                raise TypeError(f"nest only supports dicts with sortable keys: {error}.") from None
             return sorted(mapping, key=lambda key: (type(key).__name__, repr(key)))
 
 
