@@ -77,14 +77,14 @@ def loop(g, x):
     if g.chance(0.5):
         name = define(g, f"{i}, {state}", lines, f"{i} + 1, {result}")
         test = f"lambda i, _: i < tf.cast({indices(g, [], 5)}, tf.int32)"
-        return f"tf.while_loop({test}, {name}, (0, {x}), maximum_iterations=3)[1]"
+        return f"tf.while_loop({test}, {name}, (tf.constant(0), {x}), maximum_iterations=3)[1]"
     count = g.randint(1, 3)
     name = define(g, f"{i}, {state}, a", lines, f"{i} + 1, {result}, a.write({i}, {state})")
     array = f"tf.TensorArray({x}.dtype, {g.choice([count, '0, dynamic_size=True'])})"
     ending = g.choice(
         ["stack()", f"read({count - 1})", "gather([0])", *["concat()"] * (x.rank > 0)]
     )
-    return f"tf.while_loop(lambda i, *_: i < {count}, {name}, (0, {x}, {array}))[2].{ending}"
+    return f"tf.while_loop(lambda i, *_: i < {count}, {name}, (tf.constant(0), {x}, {array}))[2].{ending}"
 
 
 @nested(2.5, ranks=AXES)
