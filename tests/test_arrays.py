@@ -97,3 +97,28 @@ def test_channels_first_blocks_agree_with_channels_last(name):
 def test_a_failed_reshape_names_the_shape_that_was_asked_for():
     with pytest.raises(tf.errors.InvalidArgumentError, match=r"to \(-1, 2\)"):
         tf.reshape(tf.zeros([3, 3]), [-1, 2])
+
+
+def test_a_stitched_row_that_is_overwritten_has_no_gradient():
+    first, second = tf.Variable(tf.ones([1, 3, 2])), tf.Variable(tf.ones([2]))
+    with tf.GradientTape() as tape:
+        stitched = tf.dynamic_stitch([[[0, 1, 0]], 1], [first, second]) * [[2.0], [3.0]]
+    of_first, of_second = tape.gradient(stitched, [first, second])
+    np.testing.assert_array_equal(of_first, [[[0, 0], [0, 0], [2, 2]]])
+    np.testing.assert_array_equal(of_second, [3, 3])
+
+
+def test_a_gather_of_empty_rows_does_not_check_its_indices():
+    assert tf.gather(tf.zeros([3, 0]), [5]).shape == [1, 0]
+    with pytest.raises(tf.errors.InvalidArgumentError, match="5 is not in"):
+        tf.gather(tf.zeros([0, 3]), [5])
+
+
+def test_empty_updates_must_match_their_indices():
+    with pytest.raises(tf.errors.InvalidArgumentError, match="updates must have the shape"):
+        tf.tensor_scatter_nd_add(tf.ones([4, 2]), tf.zeros([2, 0, 1], tf.int32), tf.ones([0, 2]))
+
+
+def test_a_known_zero_size_settles_a_reshape():
+    flatten = tf.function(lambda x: tf.reshape(x, [-1, 2]), [tf.TensorSpec([None, 0])])
+    assert flatten.get_concrete_function().structured_outputs.shape == [0, 2]

@@ -224,7 +224,8 @@ def gather(g):
 @step(3)
 def scatter(g):
     x = g.pick("fffi", AXES)
-    how = g.choice(["add", "sub", "max", "min", "update", "new"])
+    # Whether an extreme keeps a NaN depends on the order in TensorFlow.
+    how = g.choice(["add", "sub", "update", "new", *["max", "min"] * (not g.is_odd)])
     where, shape = index_rows(g, x, 1 if how == "update" else g.choice(g.sizes))
     updates = g.fresh(shape, x.dtype)
     if how == "new":

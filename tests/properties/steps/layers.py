@@ -96,6 +96,8 @@ def pooling(g):
     window, strides = ([g.randint(1, 3) for _ in range(spatial)] for _ in range(2))
     padding = g.choice(["SAME", "VALID"])
     must_fit(g, x, window, padding)
+    if spatial == 3:  # With a longer stride, TensorFlow's windows are not those of its gradient.
+        strides = [*map(min, strides, window)]
     return f"tf.nn.{how}_pool({x}, {window}, {strides}, {padding!r}, {FORMATS[spatial]!r})"
 
 

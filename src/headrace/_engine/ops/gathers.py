@@ -64,6 +64,9 @@ def _gathered_shape(
 
 def _take(params: np.ndarray, indices: np.ndarray, axis: int, batch_dims: int = 0) -> np.ndarray:
     axis = normalize_axis(axis, params.ndim)
+    if 0 in params.shape[:axis] + params.shape[axis + 1 :]:  # Nothing is read, so no index is bad.
+        shapes = TensorShape(params.shape), TensorShape(indices.shape)
+        return blank(_gathered_shape(*shapes, axis, batch_dims).as_list(), params.dtype)
     check_indices(indices, params.shape[axis])
     if not batch_dims:
         shape = params.shape[:axis] + indices.shape + params.shape[axis + 1 :]

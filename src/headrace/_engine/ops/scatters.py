@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from typing import Any
 
@@ -208,6 +209,8 @@ def _define_tensor_scatter(op_type: str, kind: str, first: str = "tensor") -> Op
 
     @op.kernel
     def kernel(x: np.ndarray, i: np.ndarray, new: np.ndarray, *, bad_indices_policy: str) -> Any:
+        if new.shape[: i.ndim - 1] != i.shape[:-1]:  # Even if both are empty.
+            _check_nd_updates(*[TensorShape.of(array.shape) for array in (x, i, new)])
         return scatter_slices(kind, x, i, new, bad_indices_policy)
 
     @op.batching
@@ -290,7 +293,17 @@ def _stitch_kernel(indices: list[np.ndarray], data: list[np.ndarray]) -> np.ndar
 
 def _stitch_gradient(call: OpCall, upstream: Tensor) -> Gradients:
     indices = call.inputs[: len(call.inputs) // 2]
-    return [None] * len(indices) + [raw.GatherV2(upstream, places, 0) for places in indices]
+    # Only the last row that is written to a place is seen. Stitching the rows' numbers tells which.
+    flat = [raw.Reshape(places, [-1]) for places in indices]
+    ends = itertools.accumulate(map(raw.Size, flat), initial=0)
+    numbers = [raw.Range(start, stop, 1) for start, stop in itertools.pairwise(ends)]
+    winners = raw.DynamicStitch(flat, numbers)
+    gradients = []
+    for places, own in zip(flat, numbers, strict=True):
+        is_seen = raw.Equal(raw.GatherV2(winners, places, 0), own)
+        rows = raw.GatherV2(upstream, places, 0)
+        gradients.append(raw.Select(is_seen, rows, zeros_like(rows)))
+    return [None] * len(indices) + [*map(reshaped_like, gradients, call.inputs[len(indices) :])]
 
 
 for _name in ("DynamicStitch", "ParallelDynamicStitch"):

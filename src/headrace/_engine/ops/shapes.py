@@ -70,6 +70,8 @@ def filled_sizes(old: tuple[int, ...], sizes: list[int]) -> list[int]:
 def _reshape_shape(x: Tensor, new_shape: Tensor) -> TensorShape:
     sizes = static_ints(new_shape)
     if sizes is None or not x.shape.is_fully_defined():
+        if sizes and x.shape.rank and 0 in x.shape.as_list() and not {0, None} & set(sizes):
+            return TensorShape([max(size, 0) for size in sizes])  # A -1 can only be 0.
         return value_as_shape(new_shape)
     if None in sizes:
         if sizes.count(None) > 1 or -1 in sizes or 0 in sizes or 0 in x.shape.as_list():
