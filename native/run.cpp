@@ -55,7 +55,8 @@ class Run {
         arguments_(arguments),
         addresses_(program_.slot_count),
         arrays_(program_.slot_count),
-        cells_(program_.variables.size()) {
+        cells_(program_.variables.size()),
+        outer_writers_(program_.variables.size()) {
     std::fill_n(arrays_.data(), program_.slot_count, nullptr);
   }
 
@@ -151,13 +152,14 @@ class Run {
       if (!(cells_[i] = cell_of(arguments_[variables[i].argument]))) return Outcome::kDeclined;
     }
     wait_for_cells(cells_.data(), variables.size());
+    for (size_t i = 0; i < variables.size(); ++i) outer_writers_[i] = cells_[i]->writer;
     for (; claimed_ < variables.size(); ++claimed_) {
       if (!variables[claimed_].is_written) continue;
-      if (cells_[claimed_]->writer) return Outcome::kDeclined;  // Two handles name one variable.
+      if (is_aliased(claimed_)) return Outcome::kDeclined;
       cells_[claimed_]->writer = PyThread_get_thread_ident();
     }
     for (size_t i = 0; i < variables.size(); ++i) {
-      if (!variables[i].is_written && cells_[i]->writer) return Outcome::kDeclined;
+      if (!variables[i].is_written && is_aliased(i)) return Outcome::kDeclined;
       if (!fits(cells_[i]->value, variables[i])) return Outcome::kDeclined;
       bind(variables[i].slot, Py_NewRef(cells_[i]->value));
     }
@@ -167,9 +169,19 @@ class Run {
     return Outcome::kDone;
   }
 
+  // Whether a variable that has been claimed is also behind another handle. A writer alone does
+  // not tell if this thread held the variable before the run.
+  bool is_aliased(size_t index) {
+    if (!outer_writers_[index]) return cells_[index]->writer != 0;
+    for (size_t i = 0; i < claimed_; ++i) {
+      if (cells_[i] == cells_[index] && program_.variables[i].is_written) return true;
+    }
+    return false;
+  }
+
   void release_variables() {
     for (size_t i = 0; i < claimed_; ++i) {
-      if (program_.variables[i].is_written) cells_[i]->writer = 0;
+      if (program_.variables[i].is_written) cells_[i]->writer = outer_writers_[i];
     }
     claimed_ = 0;
   }
@@ -266,6 +278,7 @@ class Run {
   SmallArray<char*> addresses_;
   SmallArray<PyObject*> arrays_;
   SmallArray<VariableCell*> cells_;
+  SmallArray<unsigned long> outer_writers_;
   size_t claimed_ = 0;
   void* arena_ = nullptr;
   alignas(64) char small_arena_[4096];

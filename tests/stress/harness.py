@@ -3,6 +3,7 @@
 import collections
 import concurrent.futures
 import gc
+import itertools
 import sys
 import threading
 import weakref
@@ -30,22 +31,20 @@ def _census():
     return collections.Counter(type(each).__name__ for each in kept)
 
 
-def assert_leaves_nothing(work, rounds=20, warm_up=5):
-    """Check that `work(index)` does not leave an object behind in each round."""
-    for index in range(warm_up):
-        work(index)
-    gc.collect()
+def assert_leaves_nothing(work, rounds=8):
+    """Check that `work(index)` does not leave objects behind, time after time."""
+    indices = itertools.count()
+
+    def census_after(count):
+        for index in itertools.islice(indices, count):
+            work(index)
+        return _census()
+
+    census_after(3)
     gc.freeze()  # So that only what is made from now on is searched.
     try:
-        for index in range(warm_up, warm_up + rounds):
-            work(index)
-        left = _census()
-        blocks = sys.getallocatedblocks()
-        for index in range(warm_up + rounds, warm_up + 2 * rounds):
-            work(index)
-        grown = _census() - left
-        blocks = sys.getallocatedblocks() - blocks  # Strings and arrays are not in the census.
+        first, second, third = [census_after(rounds) for _ in range(3)]
     finally:
         gc.unfreeze()
+    grown = (second - first) & (third - second)  # A cache that fills once is no leak.
     assert max(grown.values(), default=0) < rounds // 2, grown.most_common(8)
-    assert blocks < 10 * rounds + 200

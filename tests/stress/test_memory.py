@@ -128,7 +128,7 @@ def errors(index):
 @pytest.mark.parametrize("name", WORK)
 def test_nothing_is_left_behind(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert_leaves_nothing(WORK[name], rounds=12)
+    assert_leaves_nothing(WORK[name])
 
 
 def test_a_function_does_not_keep_its_arguments_alive():

@@ -1,5 +1,7 @@
 """Many threads that share a function, a Session, a loaded model or a variable."""
 
+import random
+
 import numpy as np
 import pytest
 
@@ -144,6 +146,35 @@ def test_no_update_is_lost_by_a_function_of_any_shape(sizes):
 
     in_threads(lambda i: [step(tf.zeros([(i * ROUNDS + j) % sizes])) for j in range(ROUNDS)])
     np.testing.assert_array_equal([first, second], [ONES * THREADS * ROUNDS] * 2)
+
+
+@pytest.mark.parametrize("seed", [1, 3, 7, 8])
+def test_no_update_is_lost_among_ops_that_split_plans(seed):
+    rng, variables = random.Random(seed), [tf.Variable(tf.zeros([2, 2])) for _ in range(3)]
+    program = [(rng.randrange(7), rng.randrange(3), rng.random()) for _ in range(12)]
+    updates = {
+        0: lambda v, one: v.assign_add(one),
+        1: lambda v, one: v.assign_add(one),
+        5: lambda v, one: v.assign_sub(-(one @ tf.eye(2))),
+        6: lambda v, one: tf.cond(v[0, 0] >= 0, lambda: v.assign_add(one + v * 0), lambda: v + 0),
+    }
+    detours = {
+        2: lambda v, one: one * tf.linalg.det(tf.eye(2) + v * 0),
+        3: lambda v, one: one @ (tf.eye(2) + v * 0),
+        4: lambda v, one: one * tf.reduce_mean(tf.boolean_mask(one, one > 0)),
+    }
+
+    @tf.function(autograph=False)
+    def step(x):
+        ones = [tf.exp(tf.add_n(variables) * tf.reduce_sum(x))]
+        for kind, index, place in program:
+            result = (updates | detours)[kind](variables[index], ones[int(place * len(ones))])
+            ones += [result] * (kind in detours)
+        return ones
+
+    in_threads(lambda _: [step(tf.zeros([1])) for _ in range(ROUNDS)])
+    counts = [sum(k in updates and i == index for k, i, _ in program) for index in range(3)]
+    assert [v[0, 0] for v in variables] == [THREADS * ROUNDS * count for count in counts]
 
 
 @pytest.mark.parametrize("wrap", [lambda f: f, tf.function], ids=["eager", "function"])

@@ -12,7 +12,7 @@ from headrace._engine.compiler.copying import Copy, has_effect
 from headrace._engine.compiler.expansions import EXPANSIONS, TYPES
 from headrace._engine.compiler.fused import RESHAPES, Program, fused, is_embedded
 from headrace._engine.compiler.recomputing import with_cheap_producers
-from headrace._engine.compiler.variables import ASSIGNMENTS, identity_of
+from headrace._engine.compiler.variables import ASSIGNMENTS, STARTS_UPDATE, identity_of
 from headrace._engine.core.function import Function
 from headrace._engine.core.graph import Operation
 from headrace._engine.core.tensor import SymbolicTensor
@@ -132,9 +132,26 @@ class _Scheduler:
         self.done.append(node)
 
 
+def _with_late_reads(schedule: list[Operation | _Cluster]) -> list[Operation | _Cluster]:
+    """Move the read of a `+=` to its addition. Apart, they might land in different plans."""
+    result: list[Operation | _Cluster] = []
+    waiting: set[Operation] = set()
+    for item in schedule:
+        if isinstance(item, Operation) and STARTS_UPDATE in item.attrs:
+            waiting.add(item)
+            continue
+        nodes = item.nodes if isinstance(item, _Cluster) else [item]
+        for source in [x.op for node in nodes for x in node.inputs] if waiting else ():
+            if source in waiting:
+                waiting.remove(source)
+                result.append(source)
+        result.append(item)
+    return [*result, *sorted(waiting, key=lambda node: node.index)]
+
+
 def fuse_elementwise(function: Function) -> Function:
     """A new function, in which each cluster of several ops has become one `_Fused` op."""
-    copy, schedule = Copy(function), _Scheduler(function).done
+    copy, schedule = Copy(function), _with_late_reads(_Scheduler(function).done)
     plain = [item for item in schedule if isinstance(item, Operation)]
     wanted = {id(x) for node in plain for x in node.inputs} | set(map(id, copy.results))
     stored = (

@@ -12,7 +12,7 @@ from headrace._engine.core.graph import Graph, Operation, public_attr
 from headrace._engine.core.lookup import find_op, raw
 from headrace._engine.core.origin import Origin
 from headrace._engine.core.registry import OpDef
-from headrace._engine.core.shape import SCALAR, UNKNOWN
+from headrace._engine.core.shape import SCALAR, UNKNOWN, TensorShape
 from headrace._engine.core.signature import Attrs
 from headrace._engine.core.tensor import SymbolicTensor
 from headrace._engine.formats.attr_values import read_attr
@@ -351,7 +351,8 @@ class NodeImporter:
     @staticmethod
     def _declare_shapes(node: Operation, shapes: Any) -> None:
         """Edits often leave these shapes stale, so one that cannot hold is passed over."""
-        for output, shape in zip(node.outputs, shapes, strict=False) if shapes else ():
+        listed = [x for x in shapes if type(x) is TensorShape] if type(shapes) is tuple else ()
+        for output, shape in zip(node.outputs, listed, strict=False):
             if output.dtype.is_numpy_compatible and output.shape.is_compatible_with(shape):
                 output.set_shape(shape)
 

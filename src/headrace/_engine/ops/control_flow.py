@@ -159,7 +159,10 @@ def _define_while(op_type: str) -> None:
     )
 
     @op.shape
-    def shape(args: list[Tensor], *, body: Function, output_shapes: Any) -> list[Any]:
+    def shape(args: list[Tensor], *, cond: Function, body: Function, output_shapes: Any) -> Any:
+        if len(cond.outputs) != 1:
+            raise ValueError(f"{cond.name} returns {len(cond.outputs)} tensors, not one.")
+        _check_types(cond, args, [cond.outputs[0].dtype])
         _check_types(body, args, [tensor.dtype for tensor in args])
         if len(output_shapes) != len(args):
             pairs = zip(args, body.outputs, strict=True)

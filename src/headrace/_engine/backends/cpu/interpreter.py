@@ -47,27 +47,30 @@ def has_loop(function: Function) -> bool:
     )
 
 
+def note_update(node: Operation, updating: set[int]) -> None:
+    """Keep a set of the handles whose spelled-out `+=` has begun and not ended, by id."""
+    if STARTS_UPDATE in node.attrs:
+        updating.add(id(node.inputs[0]))
+    elif updating and node.type == "AssignVariableOp":
+        updating.discard(id(node.inputs[0]))
+
+
 def _with_atomic_updates(steps: list[Step], constants: dict[int, np.ndarray]) -> Iterator[Step]:
-    """Join the steps from the read to the assignment of a spelled-out `+=`, as a plan would."""
+    """Join the steps from the read to the assignment of each such update."""
     span: list[Step] = []
-    open_handles: set[int] = set()
+    updating: set[int] = set()
     for step in steps:
         assert step.node is not None
-        if STARTS_UPDATE in step.node.attrs:
-            open_handles.add(id(step.inputs[0]))
-        elif not span:
-            yield step
-            continue
-        elif step.node.type == "AssignVariableOp":
-            open_handles.discard(id(step.inputs[0]))
+        note_update(step.node, updating)
         span.append(step)
-        if not open_handles:
-            yield _holding_variables(span, constants)
+        if not updating:
+            yield step if len(span) == 1 else holding_variables(span, constants)
             span = []
     yield from span
 
 
-def _holding_variables(steps: list[Step], constants: dict[int, np.ndarray]) -> Step:
+def holding_variables(steps: list[Step], constants: dict[int, np.ndarray]) -> Step:
+    """Some steps as one, during which other threads wait for their variables."""
     outputs = [tensor for step in steps for tensor in step.outputs]
     made = set(map(id, outputs))
     inputs = list({id(x): x for step in steps for x in step.inputs if id(x) not in made}.values())

@@ -12,7 +12,14 @@ from headrace._engine.backends.cpu.control_flow import (
     written_handles,
     written_inputs,
 )
-from headrace._engine.backends.cpu.interpreter import Interpreter, Step, has_loop, node_step
+from headrace._engine.backends.cpu.interpreter import (
+    Interpreter,
+    Step,
+    has_loop,
+    holding_variables,
+    node_step,
+    note_update,
+)
 from headrace._engine.backends.cpu.lists import LIST_VALUES, ListType
 from headrace._engine.backends.cpu.lowering import Buffer
 from headrace._engine.backends.cpu.op_sites import Kernel, numpy_kernel
@@ -84,15 +91,24 @@ class Planner:
         """A plan if one covers the whole function, and otherwise a callable."""
         function = self._function
         nodes = self._without_session_handles(function.nodes)
+        updating: set[int] = set()
         for index, node in enumerate(nodes):
+            is_in_update = bool(updating)
+            if not is_in_update:
+                first_step = len(self._steps)
+            note_update(node, updating)
             if self._lower(node):
                 pass
-            elif self._rest_needs_own_plans(node, len(nodes) - index):
+            elif not is_in_update and self._rest_needs_own_plans(node, len(nodes) - index):
                 self._add_rest(nodes[index:])
                 break
             else:
                 self._add_python_step(node)
             self._uses.subtract(map(id, node.inputs))
+            if is_in_update and not updating and len(self._steps) > first_step:
+                self._close_segment()  # The update did not fit in one plan.
+                joined = holding_variables(self._steps[first_step:], self._constants)
+                self._steps[first_step:] = [joined]
         else:
             if (whole := self._as_one_plan()) is not None:
                 return whole

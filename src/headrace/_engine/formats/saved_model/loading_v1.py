@@ -20,6 +20,7 @@ from headrace._engine.formats import protos
 from headrace._engine.formats.function_library import FunctionLibrary
 from headrace._engine.formats.graph_import import import_into
 from headrace._engine.formats.meta_graphs import asset_defs, import_meta_graph
+from headrace._engine.formats.node_import import check_printable
 from headrace._engine.formats.saved_model import directory, restored
 from headrace._engine.formats.saved_model.structures import INIT_SIGNATURE, element_of
 from headrace._engine.tracking.resources import Asset
@@ -66,7 +67,8 @@ def load_into_session(
     folder = directory.current_folder(export_dir)
     meta_graph = directory.meta_graph_with(directory.read_saved_model(folder), tags, folder)
     source = ModelSource(folder, folder)
-    prefix = import_meta_graph(meta_graph, session.graph, import_scope, source, **options)
+    with directory.blaming(folder):
+        prefix = import_meta_graph(meta_graph, session.graph, import_scope, source, **options)
     feeds = {prefix + name: path for name, path in _asset_paths(meta_graph, folder).items()}
     if _has_values(meta_graph, folder):
         saver = meta_graph.saver_def
@@ -125,6 +127,7 @@ def _collected(meta_graph: Any, key: str) -> list[str]:
 
 
 def _signature(whole: WrappedFunction, name: str, proto: Any, folder: str) -> WrappedFunction:
+    check_printable(name, *proto.inputs)
     with directory.blaming(folder):
         feeds, fetches = (
             {key: element_of(infos[key], whole.graph) for key in sorted(infos)}
