@@ -1,4 +1,5 @@
 PYTHON ?= python3
+EXTRAS ?= dev
 BIN := .venv/bin
 
 .PHONY: install native demo test lint format names record oracle sanitize package-check fuzz
@@ -10,7 +11,7 @@ install: .venv/installed native
 .venv/installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet cmake ninja
-	$(BIN)/python -m pip install --quiet --editable ".[dev]" --config-settings wheel.cmake=false
+	$(BIN)/python -m pip install --quiet --editable ".[$(EXTRAS)]" --config-settings wheel.cmake=false
 	touch $@
 
 # Builds the C++ core into src/headrace, and only what changed. WERROR=ON makes warnings errors,

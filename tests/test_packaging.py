@@ -19,7 +19,8 @@ PACKAGE = ROOT / "src" / "headrace"
 def test_messages_name_the_requirements_of_each_extra():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     extras = project["optional-dependencies"]
-    assert {name: extras[name] for name in extras.keys() - {"demo", "dev"}} == REQUIREMENTS
+    features = extras.keys() - {"demo", "dev", "test"}
+    assert {name: extras[name] for name in features} == REQUIREMENTS
 
 
 def test_nothing_says_to_install_headrace_by_name():
