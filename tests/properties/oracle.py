@@ -18,7 +18,7 @@ LACKING = re.compile(
     "Could not find device for node|No OpKernel|not in the list of allowed values"
     "|do not yet support dilation|grouped convolutions|^LookupError|^UnimplementedError"
     "|params is empty|for empty output|0 was not less than 0|is empty in shape|positive, got 0"
-    r"|Requires delta != 0|segment_ids.shape = \[0\]"
+    r"|depth must be non-zero|Requires delta != 0|segment_ids.shape = \[0\]"
 )
 # TensorFlow multiplies a number by a bool as integers, and gives a bool: 0.5 * True is False.
 REFUSED_ON_PURPOSE = re.compile(r"(Mul .* has type bool|LogicalAnd .*), but must be")

@@ -84,7 +84,8 @@ def loop(g, x):
     ending = g.choice(
         ["stack()", f"read({count - 1})", "gather([0])", *["concat()"] * (x.rank > 0)]
     )
-    return f"tf.while_loop(lambda i, *_: i < {count}, {name}, (tf.constant(0), {x}, {array}))[2].{ending}"
+    start = f"(tf.constant(0), {x}, {array})"
+    return f"tf.while_loop(lambda i, *_: i < {count}, {name}, {start})[2].{ending}"
 
 
 @nested(2.5, ranks=AXES)
