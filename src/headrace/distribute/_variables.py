@@ -154,7 +154,10 @@ class _WrappingVariable(Variable):
 
     def __getitem__(self, key: Any) -> Tensor:
         def assign(value: Any, name: str | None = None) -> Any:
-            return self._updated("assign_slice", lambda copy, x: copy[key].assign(x, name), value)
+            def change(copy: Any, own: Any) -> Any:
+                return copy[key].assign(own, name)
+
+            return self._updated("assign_slice", change, value)
 
         part = self.value()[key]
         part.assign = assign  # type: ignore[attr-defined]
