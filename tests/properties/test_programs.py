@@ -69,9 +69,6 @@ def test_kernels_eager_mode_interpreter_and_plans_agree(seed):
 @seeds(8)
 def test_xla_agrees(seed, monkeypatch):
     pytest.importorskip("jax")
-    from headrace._engine.backends.xla import programs
-
-    monkeypatch.setattr(programs, "compiler_options", {"xla_backend_optimization_level": 0})
     monkeypatch.setenv("HEADRACE_CPU_BACKEND", "xla")
     with random_instance(seed, 8, without=["sized"]) as instance:
         compiled = tf.function(lambda *x: instance(*x), autograph=False, jit_compile=True)
