@@ -129,7 +129,35 @@ HEADRACE_INLINE void make_truncated(Stream stream, uint64_t group, float* out) {
   for (int i = 0; i < kBatch; ++i) __builtin_memcpy(out + 4 * i, kept[i], 4 * sizeof(float));
 }
 
-// Params: the count. Reads: the key, the counter. `make` gives the numbers of a batch of blocks.
+// Two doubles from each of `kBatch` blocks, block after block.
+template <Kind Wanted>
+HEADRACE_INLINE void make_doubles(Stream stream, uint64_t offset, void* out) {
+  using D = Math<double>;
+  Words words[kChains][4];
+  make_blocks(stream, offset, 1, words);
+  uint32_t columns[4][kBatch];
+  for (int chain = 0; chain < kChains; ++chain) {
+    for (int k = 0; k < 4; ++k) store(columns[k] + chain * kWidth, words[chain][k]);
+  }
+  double pairs[2][kBatch], numbers[2 * kBatch];
+  for (int k = 0; k < 2; ++k) {
+    for (int i = 0; i < kBatch; ++i) {
+      const uint64_t high = (columns[2 * k][i] & 0xFFFFF) | 0x3FF00000;
+      pairs[k][i] = bit_cast<double>(high << 32 | columns[2 * k + 1][i]) - 1;
+    }
+  }
+  for (int i = 0; Wanted == kNormal && i < kBatch; i += kLanes<double>) {
+    const D::V radius = D::sqrt(-2 * D::log(max(load(pairs[0] + i), splat(1e-7))));
+    const D::V angle = load(pairs[1] + i) * 0x1.921fb54442d18p2;
+    store(pairs[0] + i, radius * D::sine(angle, 0));
+    store(pairs[1] + i, radius * D::sine(angle, 1));
+  }
+  for (int i = 0; i < kBatch; ++i) numbers[2 * i] = pairs[0][i], numbers[2 * i + 1] = pairs[1][i];
+  __builtin_memcpy(out, numbers, sizeof numbers);
+}
+
+// Params: the size of the result in words. Reads: the key, the counter. `make` gives the numbers of
+// a batch of blocks.
 template <class F>
 int fill(const int64_t* params, void* const* buffers, F make) {
   const auto* counter = static_cast<const uint64_t*>(buffers[1]);
@@ -171,6 +199,18 @@ int bound(int64_t count, void* const* buffers) {
 HEADRACE_KERNEL(random_words) { return fill_in_order<kWords>(params, buffers); }
 HEADRACE_KERNEL(random_uniform) { return fill_in_order<kUniform>(params, buffers); }
 HEADRACE_KERNEL(random_normal) { return fill_in_order<kNormal>(params, buffers); }
+
+HEADRACE_KERNEL(random_uniform64) {
+  return fill(params, buffers, [](Stream stream, uint64_t at, float* out) {
+    make_doubles<kUniform>(stream, at, out);
+  });
+}
+
+HEADRACE_KERNEL(random_normal64) {
+  return fill(params, buffers, [](Stream stream, uint64_t at, float* out) {
+    make_doubles<kNormal>(stream, at, out);
+  });
+}
 
 // Random bits as integers in a range. Params: the count, the bytes of each. Reads: bits, bounds.
 HEADRACE_KERNEL(random_bound) {

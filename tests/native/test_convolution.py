@@ -67,6 +67,12 @@ def test_groups():
     check_with_gradients(CONV, (2, 7, 8, 4), (3, 3, 1, 4), window())
 
 
+@pytest.mark.parametrize(("size", "attrs"), WINDOWS[2:-1], ids=str)
+def test_a_group_for_each_channel(size, attrs):
+    for channels, filters in [(19, 19), (5, 15)]:
+        check_with_gradients(CONV, (2, 9, 11, channels), (*size, 1, filters), attrs)
+
+
 def test_many_pixels_and_few_channels():
     check_with_gradients(CONV, (9, 32, 32, 3), (3, 3, 3, 20), window())
 

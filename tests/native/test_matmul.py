@@ -136,7 +136,7 @@ def test_long_sums_stay_accurate():
         ("MatMul", normal(2, 3), normal(4, 5)),
         ("MatMul", normal(2, 2, 3), normal(3, 5)),
         ("MatMul", normal(2, 0), normal(0, 5)),
-        ("MatMul", np.ones((2, 2)), np.ones((2, 2))),
+        ("MatMul", np.ones((2, 2), complex), np.ones((2, 2), complex)),
         ("BatchMatMulV2", normal(2, 2, 3), normal(3, 3, 5)),
         ("BatchMatMul", normal(2, 2, 3), normal(1, 3, 5)),
     ],

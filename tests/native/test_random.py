@@ -15,6 +15,13 @@ def test_draws_what_numpy_draws(op, shape, counter):
     check_native(op, sizes, KEY, counter, 1, tol=0 if "Uniform" in op else 3e-6)
 
 
+@pytest.mark.parametrize("op", SAMPLERS[:2])
+@pytest.mark.parametrize("count", [0, 1, 7, 64, 20_001])
+def test_draws_the_same_doubles(op, count):
+    source = np.int32([count]), KEY, np.array([2**64 - 9, 1], np.uint64), 1
+    check_native(op, *source, dtype=np.float64, tol=0 if "Uniform" in op else 1e-14)
+
+
 @pytest.mark.parametrize("dtype", [np.int32, np.int64])
 @pytest.mark.parametrize("count", [0, 3, 20_001])
 def test_draws_the_same_integers(dtype, count):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import headrace as tf
-from tests.native.harness import check_native, run_native
+from tests.native.harness import check_native, native_settings, run_native
 from tests.native.test_matmul import FLIPS, normal, operands
 
 SIZES = [(64, 256, 128), (133, 701, 77), (37, 1100, 203), (530, 65, 301), (301, 130, 67)]
@@ -58,3 +58,25 @@ def test_with_bias_residual_and_activation(depth, side):
     expected = np.maximum(pair[0] @ pair[1] + bias + 2 * residual, 0)
     for _ in range(3):
         np.testing.assert_allclose(layer(*pair, residual), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("share", [0.15, 0.45, 1])
+@pytest.mark.parametrize(
+    "sizes", [(133, 256, 203), (40, 1500, 300), (24, 2047, 211), (9, 4096, 999)]
+)
+def test_any_number_of_threads_gives_the_same_bits(sizes, share):
+    """The number decides whether zeros are skipped, and whether the depth is cut into parts."""
+    (a, b), bias, residual = operands(*sizes), normal(sizes[2]), normal(sizes[0], sizes[2])
+    layer = tf.function(lambda a, b, r: tf.nn.relu(a @ b + bias + 2 * r))
+    results = set()
+    for threads in 1, 1, 2, 3, 4, 8:
+        with native_settings(threads=threads):
+            results.add(layer(thinned(a, share), b, residual).numpy().tobytes())
+    assert len(results) == 1
+
+
+@pytest.mark.parametrize("stable", [(), (1,)])
+@pytest.mark.parametrize(("shape", "window"), [((2, 9, 11, 130), 1), ((1, 1, 201, 35), 3)])
+def test_convolutions(shape, window, stable):
+    x, w = thinned(normal(*shape)), normal(1, window, shape[3], 99, scale=0.1)
+    check_native("Conv2D", x, w, stable=stable, strides=[1] * 4, padding="VALID")

@@ -250,6 +250,7 @@ _expand_reduction("Any", "greatest", {dtypes.bool})
 
 @expands("Mean", NUMBERS, by_value=(1,))
 def _mean(x: Value, axes: Value, *, keep_dims: bool) -> Value:
+    require(all(-len(x.shape) <= axis < len(x.shape) for axis in axes.integers()))
     count = math.prod([x.shape[axis] for axis in axes.integers()])
     if x.dtype.is_floating:
         return x.reduce("sum", axes.integers(), keep_dims) / count

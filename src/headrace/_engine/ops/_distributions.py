@@ -88,9 +88,10 @@ def categorical(stream: Stream, logits: np.ndarray, count: np.ndarray) -> np.nda
         raise ValueError(f"expected a matrix and a count from 0, got {logits.shape} and {count}.")
     if not logits.shape[1]:
         raise ValueError("the logits must have at least one class.")
-    logits = np.where(np.isfinite(logits), logits.astype(np.float64), -np.inf)
-    top = logits.max(1, keepdims=True, initial=np.finfo(np.float64).min)
-    totals = np.exp(logits - top).cumsum(1)
+    totals = logits.astype(np.float64)  # The steps work in place: fresh memory costs more.
+    totals[~np.isfinite(totals)] = -np.inf
+    totals -= totals.max(1, keepdims=True, initial=np.finfo(np.float64).min)
+    np.exp(totals, out=totals).cumsum(1, out=totals)
     marks = uniform(stream, (len(logits), int(count)), totals.dtype) * totals[:, -1:]
     if count <= 4:
         return (totals[:, None] <= marks[..., None]).sum(-1)

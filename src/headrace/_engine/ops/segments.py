@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace._engine.core import dtypes
+from headrace._engine.core import dtypes, hooks
 from headrace._engine.core.attrs import INDEX_TYPE
 from headrace._engine.core.dtypes import NUMBERS, REALS
 from headrace._engine.core.lookup import raw
@@ -35,6 +35,19 @@ from headrace._engine.ops._rules import (
 _IDS = "data: T, segment_ids: Tindices"
 _COUNT = ", num_segments: Tnumsegments"
 _COMBINE = {"Max": np.maximum, "Min": np.minimum, "Prod": np.multiply}
+_WORTH_A_PLAN = 1 << 14  # Elements. Each new number of segments needs a plan.
+
+
+def summed_rows(rows: np.ndarray, ids: np.ndarray, count: int) -> np.ndarray:
+    """A matrix of `count` rows, to which each of `rows` is added at its id, which is in range."""
+    if rows.size >= _WORTH_A_PLAN and rows.dtype.kind == "f":
+        types = {"T": dtypes.as_dtype(rows.dtype), "Tindices": dtypes.as_dtype(ids.dtype)}
+        inputs = [rows, ids, np.array(count, np.int64)]
+        types["Tnumsegments"] = dtypes.int64
+        return hooks.run_op(raw.UnsortedSegmentSum, inputs, types, None)[0]
+    result = np.zeros((count, rows.shape[1]), rows.dtype)
+    combine_rows(np.add, result, ids, rows)
+    return result
 
 
 def _start(kind: str, dtype: dtypes.DType) -> Any:
@@ -50,11 +63,14 @@ def _reduce(kind: str, data: np.ndarray, ids: np.ndarray, count: int, empty: Any
     if ids.size and ids.min() < 0:  # A negative id drops its row.
         ids, rows = ids[ids >= 0], rows[ids >= 0]
     check_indices(ids, count, "segment_ids")
-    neutral = {"Max": lowest(rows.dtype), "Min": highest(rows.dtype), "Prod": 1}.get(kind, 0)
-    result = np.full((count, rows.shape[1]), neutral, rows.dtype)
-    combine_rows(_COMBINE.get(kind, np.add), result, ids, rows)
     sizes = np.bincount(ids, minlength=count)
-    result[sizes == 0] = empty
+    if kind in _COMBINE:
+        neutral = {"Max": lowest(rows.dtype), "Min": highest(rows.dtype), "Prod": 1}[kind]
+        result = np.full((count, rows.shape[1]), neutral, rows.dtype)
+        combine_rows(_COMBINE[kind], result, ids, rows)
+        result[sizes == 0] = empty
+    else:
+        result = summed_rows(rows, ids, count)
     if kind == "Mean":
         divisor = np.maximum(sizes, 1)[:, None]
         result = (truncated_quotient if rows.dtype.kind in "iu" else np.divide)(result, divisor)

@@ -15,8 +15,9 @@ from headrace._engine.core.registry import OpDef, define_op
 from headrace._engine.core.shape import TensorShape
 from headrace._engine.core.static import static_int, static_value
 from headrace._engine.core.tensor import Tensor
-from headrace._engine.ops._array_rules import check_indices, combine_rows, size_along
+from headrace._engine.ops._array_rules import check_indices, size_along
 from headrace._engine.ops._rules import Gradients, shape_of
+from headrace._engine.ops.segments import summed_rows
 
 _PICKS = "indices: Tidx, segment_ids: Tsegmentids"
 _TYPES: dict[str, Any] = {"Tidx": INDEX_TYPE, "Tsegmentids": INDEX_TYPE}
@@ -27,9 +28,8 @@ _POWERS = {"Sum": 0.0, "Mean": 1.0, "SqrtN": 0.5}
 def _summed(data: np.ndarray, picks: np.ndarray, targets: np.ndarray, count: int) -> np.ndarray:
     """`count` rows, to which each `data[picks[i]]` is added at `targets[i]`."""
     is_narrow = data.dtype.kind in "fV" and data.dtype.itemsize == 2
-    result = np.zeros((count, math.prod(data.shape[1:])), np.float32 if is_narrow else data.dtype)
-    rows = data.take(picks, 0).reshape(len(picks), result.shape[1])
-    combine_rows(np.add, result, targets, rows.astype(result.dtype, copy=False))
+    rows = data.take(picks, 0).reshape(len(picks), math.prod(data.shape[1:]))
+    result = summed_rows(rows.astype(np.float32) if is_narrow else rows, targets, count)
     return result.reshape(count, *data.shape[1:])
 
 

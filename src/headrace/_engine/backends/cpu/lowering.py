@@ -23,6 +23,8 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 # How often a storage's contents change: never or with a variable, at each run, or from 1 on, at
 # each iteration of the loop at that depth.
 STABLE, PER_RUN = -1, 0
+NARROW_FLOATS = frozenset({dtypes.float16, dtypes.bfloat16})
+_TYPE_ATTRS = ("T", "SrcT", "DstT")
 
 
 class Storage:
@@ -181,6 +183,11 @@ class Builder:
             attrs = implied_attrs(op_type, inputs) | attrs
         mark = len(self.instructions)
         result = lowering.rule.bind(attrs)(self, *inputs)
+        if result is None and any(attrs.get(name) in NARROW_FLOATS for name in _TYPE_ATTRS):
+            from headrace._engine.backends.cpu.lowerings._narrow import lower_widened
+
+            del self.instructions[mark:]
+            result = lower_widened(self, op_type, inputs, attrs)
         if result is None:
             del self.instructions[mark:]
         return result

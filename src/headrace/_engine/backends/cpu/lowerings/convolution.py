@@ -39,6 +39,14 @@ def laid_out(
     return None if 0 in output or (upstream and upstream.shape != output) else (windows, output)
 
 
+def depthwise_filter(shape: Sequence[int], filter_shape: Sequence[int]) -> tuple[int, ...] | None:
+    """The filter's shape for the depthwise kernels, if each group is too narrow for a product."""
+    channels, filters = shape[-1], filter_shape[-1]
+    if len(shape) != 4 or filter_shape[2] != 1 or channels < 4 or filters > 4 * channels:
+        return None
+    return *filter_shape[:2], channels, filters // channels
+
+
 def channel_axes(
     shape: Sequence[int], filter_shape: Sequence[int], output: Sequence[int]
 ) -> list[Axis]:
@@ -79,6 +87,10 @@ def _convolve(b: Builder, x: Buffer, w: Buffer, operands: Any = (), **attrs: Any
     if laid is None or not epilogue.fits(laid[1]):
         return None
     windows, output = laid
+    if narrow := depthwise_filter(x.shape, w.shape):
+        inputs = [x, b.view(w, narrow), operands]
+        if result := b.lower("_ContractionDepthwiseConv2dNative", inputs, attrs):
+            return result
     if side := _winograd.tile_size(x.shape, w.shape, windows):
         return _winograd.convolve(b, x, w, windows, side, epilogue)
     x = padded(b, x, windows.before, windows.after)
@@ -96,6 +108,10 @@ def _filter_gradient(
     if laid is None or shape is None:
         return None
     windows, output = laid
+    if narrow := depthwise_filter(x.shape, shape):
+        inputs = [x, b.constant(list(map(int, narrow)), sizes.dtype), upstream]
+        if result := b.lower("DepthwiseConv2dNativeBackpropFilter", inputs, attrs):
+            return b.view(result, shape)
     if side := _winograd.tile_size(x.shape, shape, windows):
         return _winograd.filter_gradient(b, x, upstream, windows, side)
     x = padded(b, x, windows.before, windows.after)

@@ -22,6 +22,7 @@ from headrace._engine.backends.cpu.lowerings._products import (
 )
 from headrace._engine.backends.cpu.lowerings.convolution import (
     channel_axes,
+    depthwise_filter,
     laid_out,
     spatial_strides,
 )
@@ -99,6 +100,10 @@ def _input_gradient(
     if (laid := laid_out(shape, w.shape, attrs, upstream)) is None:
         return None
     windows = laid[0]
+    if narrow := depthwise_filter(shape, w.shape):
+        inputs = [sizes, b.view(w, narrow), upstream]
+        if result := b.lower("DepthwiseConv2dNativeBackpropInput", inputs, attrs):
+            return result
     if side := _winograd.tile_size(shape, w.shape, windows):
         return _winograd.convolve(b, upstream, w, windows, side, NO_EPILOGUE, backward=True)
     *window, channels, filters = w.shape

@@ -1,25 +1,53 @@
-"""Matrix products and Einsum of float32, whose operands are read in place whatever their order."""
+"""Matrix products and Einsum. Operands of float32 are read in place, whatever their order."""
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from headrace._engine.backends.cpu.lowering import Buffer, Builder, lowers
+from headrace._engine.backends.cpu.lowerings._copies import Window, can_copy, densified
+from headrace._engine.backends.cpu.lowerings._encoding import TYPE_CODES
 from headrace._engine.backends.cpu.lowerings._products import (
+    NO_EPILOGUE,
     Axis,
     Epilogue,
     are_native,
     emit_product,
     strides_of,
 )
-from headrace._engine.core.dtypes import float32
+from headrace._engine.core.dtypes import float64, int32, int64
 from headrace._engine.ops.einsum import label_sizes, spell_out
+
+_BLAS_WORK = 1 << 17  # From this many multiply-adds in a matrix, NumPy is quicker for float64.
+
+
+def _multiply_plainly(b: Builder, x: Buffer, y: Buffer, flips: tuple[bool, bool]) -> Buffer | None:
+    if x.dtype is not y.dtype or not (x.size and y.size and can_copy(x) and can_copy(y)):
+        return None
+    windows = [Window.whole(x), Window.whole(y)]
+    for index, rank in enumerate([len(x.shape), len(y.shape)]):
+        if flips[index]:
+            windows[index] = windows[index].with_axes([*range(rank - 2), rank - 1, rank - 2])
+    (*batch, rows, depth), (*y_batch, y_depth, columns) = (each.shape for each in windows)
+    if depth != y_depth or y_batch not in ([], batch):
+        return None
+    if x.dtype is float64 and rows * depth * columns >= _BLAS_WORK:
+        return None
+    count, result = math.prod(y_batch), b.allocate((*batch, rows, columns), x.dtype)
+    params = [TYPE_CODES[x.dtype], count, math.prod(batch) // count * rows, depth, columns]
+    b.emit("multiply_plainly", params, densified(b, windows), [result])
+    return result
 
 
 def _multiply(
     b: Builder, x: Buffer, y: Buffer, flip_x: bool, flip_y: bool, epilogue: Epilogue
 ) -> Buffer | None:
-    if len(x.shape) < 2 or len(y.shape) < 2 or not are_native(x, y):
+    if len(x.shape) < 2 or len(y.shape) < 2:
+        return None
+    if x.dtype in (float64, int32, int64) and epilogue is NO_EPILOGUE:
+        return _multiply_plainly(b, x, y, (flip_x, flip_y))
+    if not are_native(x, y):
         return None
     (x_rows, x_columns), (y_rows, y_columns) = x.shape[-2:], y.shape[-2:]
     rows, depth = (x_columns, x_rows) if flip_x else (x_rows, x_columns)
@@ -53,7 +81,7 @@ def _mat_mul(b: Builder, x: Buffer, y: Buffer, operands: Any = (), **attrs: Any)
 
 @lowers("BatchMatMulV2", "BatchMatMulV3", "_ContractionBatchMatMulV2")
 def _batch(b: Builder, x: Buffer, y: Buffer, operands: Any = (), **attrs: Any) -> Buffer | None:
-    if attrs.get("Tout", float32) is not float32:
+    if attrs.get("Tout", x.dtype) is not x.dtype:
         return None
     return _multiply(b, x, y, attrs["adj_x"], attrs["adj_y"], Epilogue.of(operands, attrs))
 

@@ -1,9 +1,9 @@
-"""Stateless integers and float32 numbers. The stateful ops draw through these too."""
+"""Stateless integers and floats. The stateful ops draw through these too."""
 
 from __future__ import annotations
 
 from headrace._engine.backends.cpu.lowering import Buffer, Builder, lowers
-from headrace._engine.core.dtypes import DType, float32, uint64
+from headrace._engine.core.dtypes import DType, float32, float64, uint64
 from headrace._engine.ops._philox import AUTO_SELECT, PHILOX
 
 
@@ -19,18 +19,18 @@ def _result(b: Builder, dtype: DType, *inputs: Buffer) -> Buffer | None:
     return b.allocate(shape.value.tolist(), dtype)
 
 
-def _lower_sampler(op_type: str, kernel: str) -> None:
+def _lower_sampler(op_type: str, kernels: dict[DType, str]) -> None:
     @lowers(op_type, by_value=(0, 3))
     def rule(b: Builder, *inputs: Buffer, dtype: DType) -> Buffer | None:
-        result = _result(b, dtype, *inputs) if dtype is float32 else None
+        result = _result(b, dtype, *inputs) if dtype in kernels else None
         if result is not None:
-            b.emit(kernel, [result.size], inputs[1:3], [result])
+            b.emit(kernels[dtype], [result.nbytes // 4], inputs[1:3], [result])
         return result
 
 
-_lower_sampler("StatelessRandomUniformV2", "random_uniform")
-_lower_sampler("StatelessRandomNormalV2", "random_normal")
-_lower_sampler("StatelessTruncatedNormalV2", "random_truncated_normal")
+_lower_sampler("StatelessRandomUniformV2", {float32: "random_uniform", float64: "random_uniform64"})
+_lower_sampler("StatelessRandomNormalV2", {float32: "random_normal", float64: "random_normal64"})
+_lower_sampler("StatelessTruncatedNormalV2", {float32: "random_truncated_normal"})
 
 
 @lowers("StatelessRandomUniformFullIntV2", "StatelessRandomUniformIntV2", by_value=(0, 3))
