@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import tomllib
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -125,6 +126,12 @@ def check_examples(environment):
     print(f"The demo and the C example run in the environment `{environment.name}`.")
 
 
+def check_git_install():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    demo = project["optional-dependencies"]["demo"]
+    check_examples(new_environment("git", BUILD_FOLDER, f"git+{ROOT.as_uri()}", *demo))
+
+
 def check_all():
     run(sys.executable, "-m", "venv", "tools")
     run("tools/bin/pip", "install", "build", "jedi", "mypy", "pip>=23.1")
@@ -142,8 +149,7 @@ def check_all():
     check_types(environment)
     pip(environment, "install", f"{wheel}[demo]")
     check_examples(environment)
-
-    check_examples(new_environment("git", BUILD_FOLDER, f"headrace[demo] @ git+{ROOT.as_uri()}"))
+    check_git_install()
 
 
 def main():
