@@ -8,10 +8,12 @@ BIN := .venv/bin
 install: .venv/installed native
 	$(BIN)/python -m compileall -q src
 
+# The default editable mode records each file's path, and breaks when a later commit moves one.
 .venv/installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet cmake ninja
-	$(BIN)/python -m pip install --quiet --editable ".[$(EXTRAS)]" --config-settings wheel.cmake=false
+	$(BIN)/python -m pip install --quiet --editable ".[$(EXTRAS)]" \
+		--config-settings wheel.cmake=false --config-settings editable.mode=inplace
 	touch $@
 
 # Builds the C++ core into src/headrace, and only what changed. WERROR=ON makes warnings errors,
