@@ -53,9 +53,11 @@ def moments(
         x = convert_to_tensor(x)
         y, axes = _precise(x), _axes_of(x, axes)
         mean = raw.Mean(y, axes, keep_dims=True, name="mean")
-        # No first derivative reaches the variance through the mean, but a second one does.
-        squares = raw.SquaredDifference(y, mean)
-        variance = raw.Mean(squares, axes, keep_dims=True, name="variance")
+        # Holding the centre still spares the gradient a pass over `x`. The second term is zero,
+        # as is its derivative, and it puts the higher derivatives right.
+        centre = raw.StopGradient(mean)
+        spread = raw.Mean(raw.SquaredDifference(y, centre), axes, keep_dims=True)
+        variance = raw.Sub(spread, raw.SquaredDifference(mean, centre), name="variance")
         if not keepdims:
             mean, variance = _without(mean, axes), _without(variance, axes)
         return _cast(mean, x.dtype), _cast(variance, x.dtype)
