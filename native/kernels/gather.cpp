@@ -18,13 +18,18 @@ int gather(const int64_t* params, void* const* buffers) {
     const int64_t first = task * per_task, end = min(rows, first + per_task);
     const int64_t bytes = Bytes ? Bytes : given_bytes, height = limit, length = count;
     const char* table = static_cast<const char*>(buffers[0]) + first / length * height * bytes;
+    const int64_t sharing = params[5];
+    int64_t turn = first / length % sharing;
     const Index* indices = static_cast<const Index*>(buffers[1]);
+    indices += first / length / sharing * length;
     char* out = static_cast<char*>(buffers[2]);
     for (int64_t row = first, i = first % length; row < end; ++row) {
       const int64_t index = indices[i];
       if (index < 0 || index >= height) return __atomic_store_n(&failed, 1, __ATOMIC_RELAXED);
       copy_bytes(out + row * bytes, table + index * bytes, bytes);
-      if (++i == length) i = 0, table += height * bytes;
+      if (++i < length) continue;
+      i = 0, table += height * bytes;
+      if (++turn == sharing) turn = 0, indices += length;
     }
   });
   return failed;
@@ -71,9 +76,31 @@ int add_segments(const int64_t* params, void* const* buffers) {
 }  // namespace
 
 // From [outer, limit, row] to [outer, count, row]. Reads: the rows, the indices.
-// Parameters: the size of an index, outer, limit, count, the bytes of a row.
+// Parameters: the size of an index, outer, limit, count, the bytes of a row, and how many tables in
+// a row share their `count` indices.
 HEADRACE_KERNEL(gather_rows) {
   return params[0] == 4 ? gather<int32_t>(params, buffers) : gather<int64_t>(params, buffers);
+}
+
+// Reverses the first steps of each sequence. Reads: the sequences, their lengths. Parameters: the
+// size of a length, sequences, steps, and the bytes of a step, between sequences and between steps.
+HEADRACE_KERNEL(reverse_sequences) {
+  const int64_t count = params[1], steps = params[2], bytes = params[3], stride = params[5];
+  const int64_t per_task = ceil_div(128 << 10, steps * bytes);
+  int failed = 0;
+  parallel_for(ceil_div(count, per_task), [&](int64_t task) {
+    for (int64_t i = task * per_task; i < min(count, (task + 1) * per_task); ++i) {
+      const int64_t length = read_index(buffers[1], i, params[0]);
+      if (length < 0 || length > steps) return __atomic_store_n(&failed, 1, __ATOMIC_RELAXED);
+      const char* from = static_cast<const char*>(buffers[0]) + i * params[4];
+      char* to = static_cast<char*>(buffers[2]) + i * params[4];
+      for (int64_t step = 0; step < steps; ++step) {
+        const int64_t source = step < length ? length - 1 - step : step;
+        copy_bytes(to + step * stride, from + source * stride, bytes);
+      }
+    }
+  });
+  return failed;
 }
 
 // From [count, width] to [segments, width]. Rows with a negative id are left out.

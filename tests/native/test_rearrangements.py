@@ -1,11 +1,11 @@
-"""Rolls, mirrored pads, moves of blocks and bands."""
+"""Rolls, mirrored pads, moves of blocks, bands, and ops that work along each row."""
 
 import numpy as np
 import pytest
 
 import headrace as tf
-from tests.native.harness import check_native, native_plan
-from tests.native.planning import check_planned
+from tests.native.harness import check_native, native_plan, run_native
+from tests.native.planning import check_planned, normal
 
 DTYPES = [np.float32, np.float64, np.uint8, np.complex128]
 
@@ -66,6 +66,41 @@ def test_band(limits):
     check_native("MatrixBandPart", x, *limits)
     for dtype in DTYPES:
         check_native("MatrixBandPart", counted(40, 9, dtype=dtype), *limits)
+
+
+@pytest.mark.parametrize("shape", [(5, 7), (5, 7, 3), (40, 41, 33)], ids=str)
+@pytest.mark.parametrize("seq_dim", [0, 1])
+def test_reverse_sequence(shape, seq_dim):
+    axes = {"seq_dim": seq_dim, "batch_dim": 1 - seq_dim}
+    lengths = 5 * np.arange(shape[1 - seq_dim]) % (shape[seq_dim] + 1)
+    for dtype in DTYPES:
+        check_native("ReverseSequence", counted(*shape, dtype=dtype), lengths, **axes)
+    for bad in -1, shape[seq_dim] + 1:
+        lengths[-1] = bad
+        assert run_native("ReverseSequence", counted(*shape), np.int32(lengths), **axes) is None
+
+
+@pytest.mark.parametrize(
+    ("picks", "axis", "batch"),
+    [((6,), 1, 1), ((6, 1001), 2, 1), ((6, 5, 2, 3), 2, 2), ((6, 5, 707), -1, 2)],
+    ids=str,
+)
+def test_gather_with_batches(picks, axis, batch):
+    x = counted(6, 5, 7, 9)
+    indices = np.random.default_rng(0).integers(0, x.shape[axis], picks)
+    check_native("GatherV2", x, indices, axis, batch_dims=batch)
+    assert native_plan("GatherV2", x, indices[1:], axis, batch_dims=batch) is None
+    indices.flat[0] = x.shape[axis]  # Not a row of the next batch.
+    assert run_native("GatherV2", x, indices, axis, batch_dims=batch) is None
+
+
+@pytest.mark.parametrize("beta", [0.5, 0.75, 1.3])
+@pytest.mark.parametrize(("channels", "radius"), [(1, 2), (3, 0), (37, 4), (16, 99)])
+def test_local_response_normalization(beta, channels, radius):
+    x, upstream = (normal(2, 30, 17, channels, seed=seed) for seed in (0, 1))
+    attrs = {"depth_radius": radius, "bias": 2.0, "alpha": 0.3, "beta": beta}
+    (y,) = check_native("LRN", x, **attrs)
+    check_native("LRNGrad", upstream, x, y, **attrs)
 
 
 def test_bad_arguments_are_left_to_numpy():

@@ -107,19 +107,25 @@ def _strided_slice_gradient(
     return result
 
 
-def _gathered(b: Builder, x: Buffer, indices: Buffer, axis: int | None) -> Buffer | None:
+def _gathered(
+    b: Builder, x: Buffer, indices: Buffer, axis: int | None, batch: int = 0
+) -> Buffer | None:
     if axis is None or indices.dtype not in INTEGERS or not x.size or not can_copy(x):
+        return None
+    if not 0 <= batch <= axis or indices.shape[:batch] != x.shape[:batch]:
         return None
     if indices.value is not None and indices.size:  # A plan does not expect constants to fail.
         lowest, highest = int(indices.value.min()), int(indices.value.max())
         if lowest < 0 or highest >= x.shape[axis]:
             return None
     outer, inner = x.shape[:axis], x.shape[axis + 1 :]
-    result = b.allocate(outer + indices.shape + inner, x.dtype)
-    params = [indices.dtype.size, math.prod(outer), x.shape[axis], indices.size]
+    result = b.allocate(outer + indices.shape[batch:] + inner, x.dtype)
+    params = [indices.dtype.size, math.prod(outer), x.shape[axis], math.prod(indices.shape[batch:])]
     if indices.size:
         row_bytes = math.prod(inner) * x.dtype.numpy.itemsize
-        b.emit("gather_rows", [*params, row_bytes], [x, indices], [result])
+        b.emit(
+            "gather_rows", [*params, row_bytes, math.prod(outer[batch:])], [x, indices], [result]
+        )
     return result
 
 
@@ -127,7 +133,7 @@ def _gathered(b: Builder, x: Buffer, indices: Buffer, axis: int | None) -> Buffe
 def _gather(
     b: Builder, x: Buffer, indices: Buffer, axis: Buffer, *, batch_dims: int
 ) -> Buffer | None:
-    return None if batch_dims else _gathered(b, x, indices, known_axis(axis, len(x.shape)))
+    return _gathered(b, x, indices, known_axis(axis, len(x.shape)), batch_dims)
 
 
 lowers("Gather")(lambda b, x, indices: _gathered(b, x, indices, 0 if x.shape else None))

@@ -24,9 +24,9 @@ _MOST_AXES = 4  # The pieces of a roll double with each axis.
 def _rolled_by_any(b: Builder, x: Buffer, shift: Buffer, axis: int) -> Buffer:
     """For a shift that is known only at run time: a window on two copies, side by side."""
     size = x.shape[axis]
-    (start,) = lower_values(b, [shift], lambda s: [-compute("floor_mod", *s, size) + size]) or ()
+    starts: Any = lower_values(b, [shift], lambda s: [-compute("floor_mod", *s, size) + size])
     doubled = Window.whole(b.lower("ConcatV2", [[x, x], b.constant(np.int32(axis))]))
-    return densified(b, [doubled.along(axis, 0, size).shifted(axis, start, 0, 0, size + 1)])[0]
+    return densified(b, [doubled.along(axis, 0, size).shifted(axis, starts[0], 0, 0, size + 1)])[0]
 
 
 # The shift is not taken by value: in eager mode, each would need a plan.
@@ -173,4 +173,23 @@ def _band_part(b: Builder, x: Buffer, below: Buffer, above: Buffer) -> Buffer | 
     result, (rows, columns) = b.allocate(x.shape, x.dtype), x.shape[-2:]
     params = [x.dtype.numpy.itemsize, x.size // columns, rows, columns, lower, upper]
     b.emit("keep_band", params, [x], [result])
+    return result
+
+
+@lowers("ReverseSequence")
+def _reverse_sequence(
+    b: Builder, x: Buffer, lengths: Buffer, *, seq_dim: int, batch_dim: int
+) -> Buffer | None:
+    if {seq_dim, batch_dim} != {0, 1} or len(x.shape) < 2 or not x.size or not can_copy(x):
+        return None
+    count, steps = x.shape[batch_dim], x.shape[seq_dim]
+    if lengths.shape != (count,):
+        return None
+    known = lengths.value  # A plan does not expect constants to fail.
+    if known is not None and (known.min() < 0 or int(known.max()) > steps):
+        return None
+    result, size = b.allocate(x.shape, x.dtype), x.nbytes // (count * steps)
+    strides = (x.shape[1] * size, size) if seq_dim else (size, x.shape[1] * size)
+    params = [lengths.dtype.size, count, steps, size, *strides]
+    b.emit("reverse_sequences", params, [x, lengths], [result])
     return result
