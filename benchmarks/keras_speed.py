@@ -6,17 +6,14 @@ TensorFlow is timed in three set-ups (default, oneDNN on, XLA) and its best one 
 Each row must agree with TensorFlow and reach its target.
 """
 
-import argparse
 import importlib
 import json
-import os
 import statistics
-import subprocess
 import sys
 import time
 
 import numpy as np
-from compare import PEER_SETUPS, agrees
+from driver import agrees, best_rows, new_parser, setups_for, timings
 
 
 def cnn(keras):
@@ -84,21 +81,9 @@ def measure(module: str, xla: bool, names: list[str]) -> None:
         print(json.dumps(row | {"name": name}), flush=True)
 
 
-def run(python: str, module: str, env: dict[str, str], xla: bool, names: list[str]) -> list[dict]:
-    command = [python, __file__, "--measure", module, *(["--xla"] if xla else []), *names]
-    done = subprocess.run(command, env=os.environ | env, capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(f"{module} failed: {done.stderr.strip()[-1000:]}")
-    return [json.loads(line) for line in done.stdout.splitlines() if line.startswith("{")]
-
-
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = new_parser(__doc__)
     parser.add_argument("names", nargs="*")
-    parser.add_argument("--peer")
-    parser.add_argument("--rounds", type=int, default=1)
-    parser.add_argument("--measure", help=argparse.SUPPRESS)
-    parser.add_argument("--xla", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
     names = args.names or list(ROWS)
     if not set(names) <= set(ROWS):
@@ -109,19 +94,15 @@ def main() -> int:
     if not args.peer:
         parser.error("--peer is required")
 
-    setups = {"headrace": (sys.executable, "headrace", {}, False)}
-    setups |= {label: (args.peer, "tensorflow", *rest) for label, rest in PEER_SETUPS.items()}
-    best: dict[str, dict[str, dict]] = {name: {} for name in names}
-    for _ in range(args.rounds):
-        for label, setup in setups.items():
-            for row in run(*setup, names):
-                rows = best[row["name"]]
-                rows[label] = min(row, rows.get(label, row), key=lambda r: r["median"])
+    setups = setups_for(args.peer)
+    best = best_rows(__file__, setups, names, args.rounds)
+    if any(len(rows) < len(setups) for rows in best.values()):
+        return 1
 
     faults = 0
     print("median ms (first call ms)")
     for name, rows in best.items():
-        cells = [f"{k} {r['median'] * 1e3:.4g} ({r['first'] * 1e3:.0f})" for k, r in rows.items()]
+        cells = timings(rows)
         ours, target = rows.pop("headrace"), ROWS[name][2]
         ratio = min(row["median"] for row in rows.values()) / ours["median"]
         wrong = not agrees(ours, rows["default"])  # XLA draws other random numbers.
