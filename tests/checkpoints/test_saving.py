@@ -115,6 +115,14 @@ def test_checkpoint_in_a_graph(tmp_path):
         assert session.run(variable) == 1
 
 
+def test_modification_times_prefer_the_index_and_skip_missing_checkpoints(tmp_path):
+    for name, time in {"new.index": 5.5, "new": 9, "old": 7.25, "part-0-of-1": 3}.items():
+        (tmp_path / name).touch()
+        os.utime(tmp_path / name, (time, time))
+    prefixes = [tmp_path / name for name in ("new", "none", "old", "part-?-of-1", "part")]
+    assert v1.train.get_checkpoint_mtimes(prefixes) == [5.0, 7.0, 3.0]
+
+
 def test_saver_rotates_restores_and_refuses_other_shapes(tmp_path):
     with tf.Graph().as_default(), v1.Session() as session:
         a, b = v1.Variable(1.0, name="net/a"), v1.Variable([2.0], name="net/b")

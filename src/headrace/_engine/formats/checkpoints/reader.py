@@ -9,7 +9,7 @@ import math
 import os
 import struct
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -255,6 +255,13 @@ def checkpoint_exists(prefix: Any) -> bool:
     """Whether there is a checkpoint in either format."""
     prefix = os.fsdecode(prefix)
     return os.path.exists(f"{prefix}.index") or bool(_single_files(prefix))
+
+
+def get_checkpoint_mtimes(checkpoint_prefixes: Iterable[Any]) -> list[float]:
+    """When each checkpoint was written, in whole seconds since 1970. Missing ones are left out."""
+    prefixes = map(os.fsdecode, checkpoint_prefixes)
+    found = (_single_files(f"{prefix}.index") or _single_files(prefix) for prefix in prefixes)
+    return [max(map(os.path.getmtime, paths)) // 1 for paths in found if paths]
 
 
 def open_checkpoint(prefix: Any) -> CheckpointReader:

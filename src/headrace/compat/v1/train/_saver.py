@@ -20,13 +20,17 @@ from headrace._engine.formats.checkpoints.directory import (
     remove_checkpoint,
     update_checkpoint_state,
 )
-from headrace._engine.formats.checkpoints.reader import checkpoint_exists, open_checkpoint
+from headrace._engine.formats.checkpoints.reader import (
+    checkpoint_exists,
+    get_checkpoint_mtimes,
+    open_checkpoint,
+)
 from headrace._engine.formats.message_files import write_graph
 from headrace.compat.v1._graphs import GraphKeys, get_collection, placeholder_with_default
 
 __all__ = [
-    "NewCheckpointReader", "Saver", "SaverDef", "checkpoint_exists", "init_from_checkpoint",
-    "remove_checkpoint", "update_checkpoint_state", "write_graph",
+    "NewCheckpointReader", "Saver", "SaverDef", "checkpoint_exists", "get_checkpoint_mtimes",
+    "init_from_checkpoint", "remove_checkpoint", "update_checkpoint_state", "write_graph",
 ]  # fmt: skip
 
 SaverDef = protos.SaverDef
