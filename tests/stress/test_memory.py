@@ -131,6 +131,22 @@ def test_nothing_is_left_behind(name, tmp_path, monkeypatch):
     assert_leaves_nothing(WORK[name])
 
 
+def test_a_function_and_a_graph_do_not_keep_each_other_alive():
+    lasting, graph = tf.function(lambda x: x + 1), tf.Graph()
+    with graph.as_default():
+        brief = tf.function(lambda x: x * 2)
+        with v1.Session() as session:
+            assert session.run(lasting(lasting(brief(tf.constant(3))))) == 8
+        trace = weakref.ref(brief.get_concrete_function(tf.constant(3)))
+    assert lasting.experimental_get_tracing_count() == 1
+    del brief, session
+    gc.collect()
+    assert trace() is None
+    graph = weakref.ref(graph)
+    gc.collect()
+    assert graph() is None
+
+
 def test_a_function_does_not_keep_its_arguments_alive():
     layer = Layer()
     layer.scale, variable = tf.Variable(2.0), tf.Variable(3.0)

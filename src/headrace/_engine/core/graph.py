@@ -6,7 +6,8 @@ import contextlib
 import re
 import threading
 import types
-from collections.abc import Iterable, Iterator, Sequence
+import weakref
+from collections.abc import Iterable, Iterator, MutableMapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -132,6 +133,8 @@ class Graph:
         self.finalized = False
         self.edits = 0  # Counts changes to existing nodes, which outdate what was compiled.
         self.reference_variables: dict[str, Any] = {}  # TensorFlow 1's kind, by name.
+        # The traces of each living `tf.function` that was called in this graph.
+        self.trace_caches: MutableMapping[Any, Any] = weakref.WeakKeyDictionary()
         self._by_name: dict[str, Operation] = {}
         self._name_counts: dict[str, int] = {}
         self._collections: dict[Any, list[Any]] = {}

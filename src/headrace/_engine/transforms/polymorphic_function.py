@@ -40,6 +40,14 @@ class _Innermost(threading.local):
 _innermost = _Innermost()
 
 
+class _Cache:
+    """A function's traces for eager mode, or for one graph."""
+
+    def __init__(self) -> None:
+        self.traces: dict[Hashable, ConcreteFunction] = {}
+        self.watched: dict[Hashable, list[Any]] = {}
+
+
 class PolymorphicFunction(Trackable):
     """Traces a Python function once for each combination of argument types, and runs the trace."""
 
@@ -71,9 +79,9 @@ class PolymorphicFunction(Trackable):
         self._reset()
 
     def _reset(self) -> None:
-        self._traces: dict[Hashable, ConcreteFunction] = {}
+        self._cache = _Cache()
+        self._graph_caches: weakref.WeakSet[_Cache] = weakref.WeakSet()
         self._plain_calls: dict[Hashable, ConcreteFunction] = {}  # A short cut to the traces.
-        self._watched: dict[Hashable, list[Any]] = {}
         self._methods: dict[int, tuple[Any, PolymorphicFunction]] = {}
         self._created_variables: list[Any] = []
         self._trace_count = 0
@@ -81,7 +89,7 @@ class PolymorphicFunction(Trackable):
         self._lock = new_lock()
 
     def __getstate__(self) -> dict[str, Any]:
-        caches = {"_traces", "_plain_calls", "_watched", "_methods", "_last_traced"}
+        caches = {"_cache", "_graph_caches", "_plain_calls", "_methods", "_last_traced"}
         caches |= {"_lock", "_signature"}
         return {key: value for key, value in vars(self).items() if key not in caches}
 
@@ -144,18 +152,29 @@ class PolymorphicFunction(Trackable):
         covered = self.input_signature or ()
         return (*covered, *arguments[0][len(covered) :]), arguments[1]
 
+    def _current_cache(self) -> _Cache:
+        """A trace refers to its graph, so the graph owns it: this function may outlive both."""
+        graph = outermost_graph()
+        if graph is None:
+            return self._cache
+        if self._cache not in graph.trace_caches:
+            with self._lock:
+                self._graph_caches.add(graph.trace_caches.setdefault(self._cache, _Cache()))
+        return graph.trace_caches[self._cache]
+
     def _lookup(self, arguments: Arguments) -> tuple[ConcreteFunction, ConcreteFunction]:
         """The trace for this call, and the one for later calls."""
         watched: list[Any] = []
-        graph = outermost_graph()
-        key = keys.trace_key((arguments, graph, state.trace_context), watched.append)
-        concrete = self._traces.get(key)
+        cache = self._current_cache()
+        traces, watchers = cache.traces, cache.watched
+        key = keys.trace_key((arguments, state.trace_context), watched.append)
+        concrete = traces.get(key)
         if concrete is not None:
             return concrete, concrete
         with self._lock:
-            if key in self._traces:
-                return self._traces[key], self._traces[key]
-            for other, known in list(self._traces.items()) if keys.has_declared_types(key) else ():
+            if key in traces:
+                return traces[key], traces[key]
+            for other, known in list(traces.items()) if keys.has_declared_types(key) else ():
                 if keys.is_subtype(key, other):
                     return known, known
             specs = (
@@ -164,7 +183,6 @@ class PolymorphicFunction(Trackable):
             )
             first, concrete = self._trace_or_reuse(specs)
             if not _captures_open_trace(concrete):
-                traces, watchers = self._traces, self._watched
                 traces[key] = concrete
                 if watched:
                     concrete.let_go_of(watched)
@@ -175,7 +193,7 @@ class PolymorphicFunction(Trackable):
         return first, concrete
 
     def _trace_or_reuse(self, specs: Arguments) -> tuple[ConcreteFunction, ConcreteFunction]:
-        for known in list(self._traces.values()) if self._reduce_retracing else ():
+        for known in list(self._current_cache().traces.values()) if self._reduce_retracing else ():
             if known.trace_context != state.trace_context:
                 continue  # It has captured another replica's copies of the variables.
             general = keys.generalized(known.structured_input_signature, specs)
@@ -313,7 +331,8 @@ class PolymorphicFunction(Trackable):
     def _list_all_concrete_functions(self) -> list[ConcreteFunction]:
         if self.input_signature is not None:
             self.get_concrete_function()
-        return list({id(each): each for each in self._traces.values()}.values())
+        caches = [self._cache, *self._graph_caches]
+        return list({id(t): t for cache in caches for t in cache.traces.values()}.values())
 
     def pretty_printed_concrete_signatures(self, verbose: bool = True) -> str:
         """The signatures of all traces, one in each line."""
