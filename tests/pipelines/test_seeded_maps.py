@@ -1,5 +1,7 @@
 """Seeded random ops in datasets. The numbers are those of TensorFlow 2.22."""
 
+import time
+
 import pytest
 
 import headrace as tf
@@ -39,3 +41,12 @@ def test_each_use_of_a_stage_has_its_own_stream():
     dataset = Dataset.range(2).map(draw)
     assert list(dataset.concatenate(dataset).as_numpy_iterator()) == DRAWS[:2] * 2
     assert [int(dataset.reduce(0, lambda a, x: 100 * a + x)) for _ in range(2)] == [6681] * 2
+
+
+def test_a_parallel_map_draws_in_order_when_later_calls_are_quicker():
+    def late_draw(index):
+        tf.numpy_function(lambda i: time.sleep(0.02 * (3 - i)), [index], [])
+        return draw()
+
+    dataset = Dataset.range(4).map(late_draw, 4)
+    assert [list(dataset.as_numpy_iterator()) for _ in range(2)] == [DRAWS] * 2
