@@ -36,19 +36,19 @@ def _load_op_modules(op_type: str = "") -> Iterator[None]:
     # Searching the text is far quicker than importing, so modules that name the op come first.
     sources, quoted = _op_sources(), f'"{op_type}"'.encode()
     likely = (module for module, text in sources.items() if quoted in text)
-    for module in itertools.chain(likely, op_modules, sources, _RARE_OPS):
+    for module in itertools.chain(likely, _FORMAT_OPS, _DATASET_OPS, sources, _RARE_OPS):
         importlib.import_module(module)
         yield None
 
 
-# Further modules that define ops, in later layers or on top of the engine.
-op_modules = [
-    f"{__name__}.formats.checkpoints.kernels",
-    f"{__name__}.formats.message_ops",
-    f"{__name__}.formats.record_reader",
-    "headrace.data._ops",
+_FORMAT_OPS = [
+    f"{__name__}.formats.{module}"
+    for module in ("checkpoints.kernels", "message_ops", "record_reader")
 ]
-# Rare and heavy, so they are searched last.
+# The one place where the engine names packages above it. A model file may hold their ops before the
+# program has touched them, so they are imported, only to register those ops; nothing of theirs is
+# called from here. The rare ones are heavy, and are searched last.
+_DATASET_OPS = ["headrace.data._ops"]
 _RARE_OPS = ["headrace.distribute._workers.ops", "headrace.offload._executors"]
 
 hooks.load_op_modules = _load_op_modules

@@ -17,7 +17,7 @@ from headrace._engine.core.lookup import raw
 from headrace._engine.core.shape import TensorShape
 from headrace._engine.core.specs import register
 from headrace._engine.core.tensor import Tensor, TensorSpec
-from headrace._engine.transforms.vectorize.composites import batching_of
+from headrace._engine.transforms.vectorize.composites import batching_of, flat_specs
 
 __all__ = ["as_dict"]
 
@@ -165,10 +165,6 @@ class ExtensionTypeSpec(_Record, TypeSpec):
         return self.value_type._of(zip(self._fields, values, strict=True))
 
 
-def _flat_specs(spec: Any) -> list[TensorSpec]:
-    return [spec] if isinstance(spec, TensorSpec) else batching_of(spec)._flat_tensor_specs
-
-
 class _BatchableSpec(ExtensionTypeSpec):
     def _batch(self, batch_size: int | None) -> Any:
         return self._of(self._mapped(lambda spec: spec._batch(batch_size)))
@@ -178,7 +174,7 @@ class _BatchableSpec(ExtensionTypeSpec):
 
     @property
     def _flat_tensor_specs(self) -> list[TensorSpec]:
-        return [each for spec in self._dynamic() for each in _flat_specs(spec)]
+        return [each for spec in self._dynamic() for each in flat_specs(spec)]
 
     def _encoded(self, method: str, value: Any) -> list[Tensor]:
         return nest.flatten([
@@ -192,7 +188,7 @@ class _BatchableSpec(ExtensionTypeSpec):
     def _from_compatible_tensor_list(self, tensors: list[Tensor]) -> Any:
         remaining, parts = iter(tensors), []
         for spec in self._dynamic():
-            own = [next(remaining) for _ in _flat_specs(spec)]
+            own = [next(remaining) for _ in flat_specs(spec)]
             is_dense = isinstance(spec, TensorSpec)
             parts.append(
                 own[0] if is_dense else batching_of(spec)._from_compatible_tensor_list(own)

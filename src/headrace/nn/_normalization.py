@@ -13,6 +13,7 @@ from headrace._engine.core.lookup import raw
 from headrace._engine.core.scopes import op_scope
 from headrace._engine.core.static import static_value
 from headrace._engine.core.tensor import Tensor
+from headrace._engine.ops._numeric import cast
 from headrace._engine.ragged.overloads import accepts_ragged
 
 __all__ = [
@@ -21,13 +22,9 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _cast(x: Tensor, dtype: dtypes.DType) -> Tensor:
-    return x if x.dtype is dtype else raw.Cast(x, DstT=dtype)
-
-
 def _precise(x: Tensor) -> Tensor:
     """float16 as float32: sums of squares overflow it."""
-    return _cast(x, dtypes.float32) if x.dtype is dtypes.float16 else x
+    return cast(x, dtypes.float32) if x.dtype is dtypes.float16 else x
 
 
 def _axes_of(x: Tensor, axes: Any) -> Tensor:
@@ -60,7 +57,7 @@ def moments(
         variance = raw.Sub(spread, raw.SquaredDifference(mean, centre), name="variance")
         if not keepdims:
             mean, variance = _without(mean, axes), _without(variance, axes)
-        return _cast(mean, x.dtype), _cast(variance, x.dtype)
+        return cast(mean, x.dtype), cast(variance, x.dtype)
 
 
 def weighted_moments(
@@ -70,14 +67,14 @@ def weighted_moments(
     with op_scope(name, "weighted_moments"):
         x = convert_to_tensor(x, name="x")
         y, axes = _precise(x), _axes_of(x, axes)
-        weights = _cast(convert_to_tensor(frequency_weights, dtype_hint=y.dtype), y.dtype)
+        weights = cast(convert_to_tensor(frequency_weights, dtype_hint=y.dtype), y.dtype)
         total = raw.Sum(weights + raw.ZerosLike(y), axes, keep_dims=True)
         mean = raw.DivNoNan(raw.Sum(weights * y, axes, keep_dims=True), total)
         squares = weights * raw.SquaredDifference(y, mean)
         variance = raw.DivNoNan(raw.Sum(squares, axes, keep_dims=True), total)
         if not keepdims:
             mean, variance = _without(mean, axes), _without(variance, axes)
-        return _cast(mean, x.dtype), _cast(variance, x.dtype)
+        return cast(mean, x.dtype), cast(variance, x.dtype)
 
 
 def sufficient_statistics(
@@ -89,7 +86,7 @@ def sufficient_statistics(
         sizes = [None] if x.shape.rank is None else [x.shape.as_list()[axis] for axis in axes]
         if None in sizes:
             chosen = raw.GatherV2(raw.Shape(x), np.array(axes, np.int32) % raw.Rank(x), 0)
-            count = raw.Prod(_cast(chosen, x.dtype), 0, name="count")
+            count = raw.Prod(cast(chosen, x.dtype), 0, name="count")
         else:
             count = convert_to_tensor(math.prod(sizes), x.dtype)
         if shift is not None:
@@ -124,8 +121,8 @@ def batch_normalization(
         if scale is not None:
             factor = factor * scale
         x = convert_to_tensor(x, dtype_hint=factor.dtype)
-        scaled, moved = x * _cast(factor, x.dtype), raw.Mul(mean, factor, name="mul")
-        return scaled + _cast(
+        scaled, moved = x * cast(factor, x.dtype), raw.Mul(mean, factor, name="mul")
+        return scaled + cast(
             -moved if offset is None else raw.Sub(offset, moved, name="sub"), x.dtype
         )
 

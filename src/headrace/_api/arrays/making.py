@@ -17,7 +17,8 @@ from headrace._engine.core.lookup import raw
 from headrace._engine.core.scopes import on_current_device, op_scope
 from headrace._engine.core.shape import TensorShape
 from headrace._engine.core.tensor import Tensor
-from headrace._engine.ops._array_rules import blank, cast_to, joined
+from headrace._engine.ops import _numeric
+from headrace._engine.ops._array_rules import blank, joined
 from headrace._engine.ops._rules import rank_of, shape_of
 from headrace._engine.ragged.overloads import accepts_ragged, per_element
 
@@ -252,5 +253,5 @@ def sequence_mask(
         maxlen = convert_to_tensor(maxlen)
         if maxlen.shape.rank:
             raise ValueError(f"maxlen must be a scalar, got shape {maxlen.shape}.")
-        mask = raw.Range(0, maxlen, 1) < cast_to(raw.ExpandDims(lengths, -1), maxlen.dtype)
+        mask = raw.Range(0, maxlen, 1) < _numeric.cast(raw.ExpandDims(lengths, -1), maxlen.dtype)
         return mask if dtype is None else cast(mask, dtype)

@@ -9,7 +9,8 @@ from headrace._engine.core.lookup import raw
 from headrace._engine.core.scopes import op_scope
 from headrace._engine.core.static import static_int
 from headrace._engine.core.tensor import Tensor
-from headrace._engine.ops._array_rules import cast_to, count_between, joined, sizes_of
+from headrace._engine.ops._array_rules import count_between, joined, sizes_of
+from headrace._engine.ops._numeric import cast
 from headrace._engine.ops._rules import normalize_axis, shape_of
 from headrace._engine.ragged.overloads import accepts_ragged
 
@@ -93,7 +94,7 @@ def gather_nd(
             params.shape[:batch_dims].assert_is_compatible_with(indices.shape[:batch_dims])
             sizes, columns = sizes_of(indices), []
             for axis in range(batch_dims):
-                numbers = cast_to(raw.Range(0, sizes[axis], 1), indices.dtype)
+                numbers = cast(raw.Range(0, sizes[axis], 1), indices.dtype)
                 numbers = raw.Reshape(numbers, [sizes[axis]] + [1] * (count - axis - 1))
                 columns.append(raw.BroadcastTo(numbers, [*sizes[:-1], 1]))
             indices, name = raw.ConcatV2([*columns, indices], -1), None

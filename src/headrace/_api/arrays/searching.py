@@ -10,7 +10,8 @@ from headrace._engine.core.lookup import raw
 from headrace._engine.core.scopes import op_scope
 from headrace._engine.core.static import static_int
 from headrace._engine.core.tensor import Tensor
-from headrace._engine.ops._array_rules import count_between, reshaped_like, size_along
+from headrace._engine.ops._array_rules import count_between, reshaped_like
+from headrace._engine.ops._numeric import size_along
 from headrace._engine.ops._rules import normalize_axis, rank_of
 
 __all__ = [

@@ -15,7 +15,8 @@ from headrace._engine.core.scopes import op_scope
 from headrace._engine.core.shape import Dimension, TensorShape, as_shape, broadcast_shapes
 from headrace._engine.core.static import static_value
 from headrace._engine.core.tensor import Tensor
-from headrace._engine.ops._array_rules import cast_to, joined, size_along, with_size
+from headrace._engine.ops._array_rules import joined, with_size
+from headrace._engine.ops._numeric import cast, size_along
 from headrace._engine.ops._rules import normalize_axis, shape_of
 from headrace._engine.ragged.overloads import accepts_ragged
 
@@ -51,7 +52,7 @@ def _known_sizes(shape: TensorShape) -> Any:
 def shape(input: Any, out_type: Any = None, name: str | None = None) -> Tensor:
     """The shape as a vector, which is int32 by default."""
     if (sizes := _dense_shape(input)) is not None:
-        return cast_to(convert_to_tensor(sizes), as_dtype(out_type or dtypes.int32))
+        return cast(convert_to_tensor(sizes), as_dtype(out_type or dtypes.int32))
     return _measure(raw.Shape, input, _known_sizes, name, out_type=out_type)
 
 
@@ -194,7 +195,7 @@ def repeat(input: Any, repeats: Any, axis: int | None = None, name: str | None =
             axis = normalize_axis(axis, x.shape.rank)
         elif axis < 0:
             raise ValueError("A negative axis needs a tensor of known rank.")
-        counts = cast_to(convert_to_tensor(repeats, dtype_hint=dtypes.int32), dtypes.int32)
+        counts = cast(convert_to_tensor(repeats, dtype_hint=dtypes.int32), dtypes.int32)
         counts.shape.with_rank_at_most(1)
         length = size_along(x, axis)
         if counts.shape.num_elements() == 1:

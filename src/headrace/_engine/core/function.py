@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Iterable, MutableMapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, MutableMapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -97,6 +97,14 @@ class Function:
 
     def __repr__(self) -> str:
         return f"<Function {self.name}>"
+
+
+def all_nodes(function: Function) -> Iterator[Operation]:
+    """The nodes of a function and of those that it calls."""
+    for node in function.nodes:
+        yield node
+        for inner in node.functions():
+            yield from all_nodes(inner)
 
 
 def _dependencies_first(

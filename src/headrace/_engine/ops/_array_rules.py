@@ -16,7 +16,7 @@ from headrace._engine.core.lookup import raw
 from headrace._engine.core.shape import TensorShape
 from headrace._engine.core.static import static_int, static_value
 from headrace._engine.core.tensor import Tensor
-from headrace._engine.ops._numeric import LONG_SUM, is_narrow_float
+from headrace._engine.ops._numeric import LONG_SUM, cast, is_narrow_float
 from headrace._engine.ops._rules import Batched, int_vector, shape_of
 
 SHORT_INDICES = dtypes.INDICES | {dtypes.int16}
@@ -34,20 +34,9 @@ def zero_of(dtype: DType) -> Tensor:
     return constant_of(blank((), dtype.numpy), dtype)
 
 
-def cast_to(x: Tensor, dtype: DType) -> Tensor:
-    """`x` in another dtype. No op is added if it has that one."""
-    return x if x.dtype is dtype else raw.Cast(x, DstT=dtype)
-
-
 def with_size(shape: TensorShape, axis: int, size: int | None) -> TensorShape:
     """A shape with one size replaced. The axis counts from 0."""
     return shape[:axis] + TensorShape([size]) + shape[axis + 1 :]
-
-
-def size_along(x: Tensor, axis: Any) -> Any:
-    """The size of one axis: an int if it is known, else an int32 tensor."""
-    known = x.shape[axis] if isinstance(axis, int) else None
-    return raw.Shape(x)[axis] if known is None else known
 
 
 def sizes_of(x: Tensor) -> list[Any]:
@@ -71,7 +60,7 @@ def count_between(x: Tensor, start: Any, stop: Any) -> Any:
 def joined(*parts: Any) -> Tensor:
     """An int32 vector made of several: tensors, and lists of ints and scalar tensors."""
     vectors = [
-        cast_to(convert_to_tensor(part, dtype_hint=dtypes.int32), dtypes.int32) for part in parts
+        cast(convert_to_tensor(part, dtype_hint=dtypes.int32), dtypes.int32) for part in parts
     ]
     values = [static_value(vector) for vector in vectors]
     known = [value for value in values if value is not None]
@@ -83,7 +72,7 @@ def joined(*parts: Any) -> Tensor:
 def int_or_tensor(scalar: Tensor) -> Any:
     """A one-element integer tensor as an int if its value is known, else as an int32 scalar."""
     known = static_int(scalar)
-    return raw.Reshape(cast_to(scalar, dtypes.int32), []) if known is None else known
+    return raw.Reshape(cast(scalar, dtypes.int32), []) if known is None else known
 
 
 def reshaped_like(value: Tensor, x: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace._engine.ops._nn_rules import widened
+from headrace._engine.ops._numeric import widened
 from headrace._engine.ops._philox import (
     BLOCKS_PER_OUTPUT,
     Lanes,

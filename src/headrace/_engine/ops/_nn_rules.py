@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from headrace._engine.core.attrs import REQUIRED, Attr
 from headrace._engine.core.lookup import raw
 from headrace._engine.core.op_call import OpCall
@@ -24,11 +22,6 @@ ANY_PADDING = {
 }
 FORMAT_2D = Attr("string", "NHWC", ("NHWC", "NCHW"))
 FORMAT_3D = Attr("string", "NDHWC", ("NDHWC", "NCDHW"))
-
-
-def widened(x: np.ndarray) -> np.ndarray:
-    """16-bit floats as float32, to compute in. Other arrays pass."""
-    return x.astype(np.float32) if x.itemsize == 2 and x.dtype.kind not in "iu" else x
 
 
 def sizes_of(shape: TensorShape, rank: int, what: str) -> Sequence[Any]:

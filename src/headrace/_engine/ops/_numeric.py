@@ -68,9 +68,10 @@ def masked(mask: Tensor, x: Tensor) -> Tensor:
     return raw.SelectV2(mask, x, 0)
 
 
-def size_along(x: Tensor, axis: int) -> Any:
+def size_along(x: Tensor, axis: Any) -> Any:
     """The size of an axis: an int if it is known, else an int32 tensor."""
-    size = None if x.shape.sizes is None else x.shape.sizes[axis]
+    sizes = x.shape.sizes
+    size = sizes[axis] if sizes is not None and isinstance(axis, (int, np.integer)) else None
     return raw.Shape(x)[axis] if size is None else size
 
 

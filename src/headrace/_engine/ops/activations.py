@@ -13,7 +13,8 @@ from headrace._engine.core.lookup import raw
 from headrace._engine.core.op_call import OpCall
 from headrace._engine.core.registry import define_op
 from headrace._engine.core.tensor import Tensor
-from headrace._engine.ops._nn_rules import attrs_for, check_shape, widened
+from headrace._engine.ops._nn_rules import attrs_for, check_shape
+from headrace._engine.ops._numeric import widened
 from headrace._engine.ops._rules import Gradients, batch_elementwise, same_shape, zeros_like
 
 SELU_SCALE = 1.0507009873554804934193349852946

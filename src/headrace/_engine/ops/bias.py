@@ -12,7 +12,8 @@ from headrace._engine.core.op_call import OpCall
 from headrace._engine.core.registry import define_op
 from headrace._engine.core.shape import TensorShape
 from headrace._engine.core.tensor import Tensor
-from headrace._engine.ops._nn_rules import FORMAT_2D, sizes_of, widened
+from headrace._engine.ops._nn_rules import FORMAT_2D, sizes_of
+from headrace._engine.ops._numeric import widened
 from headrace._engine.ops._rules import Batched, Gradients, int_vector, zeros_like
 from headrace._engine.ops._windows import from_channels_last, to_channels_last
 

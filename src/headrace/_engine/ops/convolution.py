@@ -29,8 +29,8 @@ from headrace._engine.ops._nn_rules import (
     merge_rows,
     sizes_of,
     split_rows,
-    widened,
 )
+from headrace._engine.ops._numeric import widened
 from headrace._engine.ops._rules import Batched, Gradients, shape_of
 from headrace._engine.ops._windows import (
     Windows,

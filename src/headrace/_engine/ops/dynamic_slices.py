@@ -13,7 +13,7 @@ from headrace._engine.core.registry import define_op
 from headrace._engine.core.shape import TensorShape
 from headrace._engine.core.static import value_as_shape
 from headrace._engine.core.tensor import Tensor
-from headrace._engine.ops._array_rules import cast_to
+from headrace._engine.ops._numeric import cast
 from headrace._engine.ops._rules import Gradients, shape_of, zeros_like
 
 _INDICES = frozenset({dtypes.int32, dtypes.int64})
@@ -83,4 +83,4 @@ def _update_kernel(x: np.ndarray, update: np.ndarray, start: np.ndarray) -> np.n
 def _update_gradient(call: OpCall, upstream: Tensor) -> Gradients:
     _, update, start = call.inputs
     outside = dynamic_update_slice(upstream, zeros_like(update), start) if call.needed[0] else None
-    return outside, dynamic_slice(upstream, start, cast_to(shape_of(update), start.dtype)), None
+    return outside, dynamic_slice(upstream, start, cast(shape_of(update), start.dtype)), None

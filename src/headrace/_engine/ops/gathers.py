@@ -20,7 +20,6 @@ from headrace._engine.ops._array_rules import (
     BAD_INDICES_POLICY,
     SHORT_INDICES,
     blank,
-    cast_to,
     check_indices,
     combine_rows,
     count_between,
@@ -31,6 +30,7 @@ from headrace._engine.ops._array_rules import (
     reshaped_like,
     zero_of,
 )
+from headrace._engine.ops._numeric import cast
 from headrace._engine.ops._rules import (
     Batched,
     Gradients,
@@ -102,7 +102,7 @@ def _gather_gradient(
     length, inner = count_between(params, axis, axis + 1), count_between(params, axis + 1, None)
     picks = count_between(indices, batch, None)
     # With the picked axis next to the batch, one segment sum serves all rows.
-    places = raw.Reshape(cast_to(indices, dtypes.int32), [rows, picks])
+    places = raw.Reshape(cast(indices, dtypes.int32), [rows, picks])
     places += raw.Reshape(raw.Range(0, rows, 1) * length, [rows, 1])
     moved = raw.Transpose(raw.Reshape(upstream, [rows, middle, picks, inner]), [0, 2, 1, 3])
     summed = raw.Reshape(segment_sum(moved, places, rows * length), [rows, length, middle, inner])
@@ -242,7 +242,7 @@ def _take_nd(
 def _nd_gradient(shape: Tensor, indices: Tensor, upstream: Tensor, policy: str = "") -> Any:
     if indices.shape.rank == 2 and indices.shape[1] == 1 and policy != "IGNORE":
         return IndexedSlices(upstream, raw.Reshape(indices, [-1]), shape)
-    sizes = cast_to(shape, indices.dtype)
+    sizes = cast(shape, indices.dtype)
     return raw.ScatterNd(indices, upstream, sizes, bad_indices_policy=policy)
 
 
@@ -256,7 +256,7 @@ def with_row_numbers(indices: Batched) -> Tensor:
     """Stacked coordinates, each with the number of its row in the batch put first."""
     stacked = indices.stacked
     numbers = raw.Reshape(raw.Range(0, indices.size, 1), [-1] + [1] * indices.row_rank)
-    column = raw.BroadcastTo(cast_to(numbers, stacked.dtype), joined(shape_of(stacked)[:-1], [1]))
+    column = raw.BroadcastTo(cast(numbers, stacked.dtype), joined(shape_of(stacked)[:-1], [1]))
     return raw.ConcatV2([column, stacked], -1)
 
 
@@ -325,7 +325,7 @@ def _segment_sum_gradient(call: OpCall, upstream: Tensor) -> Gradients:
 
 @segment_sum.batching
 def _segment_sum_batching(data: Batched, ids: Batched, count: Batched) -> Tensor:
-    length, own = int_or_tensor(count.shared), cast_to(ids.stacked, dtypes.int32)
+    length, own = int_or_tensor(count.shared), cast(ids.stacked, dtypes.int32)
     starts = raw.Reshape(raw.Range(0, ids.size, 1) * length, [-1] + [1] * ids.row_rank)
     # An id past the end must fail, not land in the next row.
     places = raw.SelectV2(own < length, own + starts, ids.size * length)

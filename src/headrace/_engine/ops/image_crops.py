@@ -17,7 +17,8 @@ from headrace._engine.core.registry import define_op
 from headrace._engine.core.static import value_as_shape
 from headrace._engine.core.tensor import Tensor
 from headrace._engine.ops._any_array import surely, xp
-from headrace._engine.ops._nn_rules import check_shape, sizes_of, widened
+from headrace._engine.ops._nn_rules import check_shape, sizes_of
+from headrace._engine.ops._numeric import widened
 from headrace._engine.ops._resampling import round_half_away
 from headrace._engine.ops._rules import Gradients, shape_of
 from headrace._engine.ops.resizing import PIXELS, positive_pair, size_pair

@@ -18,16 +18,15 @@ from headrace._engine.core.shape import UNKNOWN, TensorShape, unknown_shape
 from headrace._engine.core.static import static_int, static_ints
 from headrace._engine.core.tensor import Tensor
 from headrace._engine.ops._array_rules import (
-    cast_to,
     int_or_tensor,
     joined,
     known_axis,
     past_batch,
     prepended,
-    size_along,
     sizes_of,
     with_size,
 )
+from headrace._engine.ops._numeric import cast, size_along
 from headrace._engine.ops._rules import Batched, Gradients, int_vector, normalize_axis, shape_of
 
 
@@ -135,7 +134,7 @@ def _split_like(upstream: Any, values: Any, axis_input: Tensor) -> list[Any]:
         return [IndexedSlices(part, indices, shape_of(x)) for part, x in parts]
     gradients = []
     for x, length in zip(values, lengths, strict=True):
-        end = cast_to(joined([length]), indices.dtype)
+        end = cast(joined([length]), indices.dtype)
         own = raw.Reshape(raw.Where((indices >= 0) & (indices < end)), [-1])
         part, places = (raw.GatherV2(each, own, 0) for each in (rows, indices))
         gradients.append(IndexedSlices(part, places, shape_of(x)))
@@ -282,6 +281,6 @@ def _tile_gradient(call: OpCall, upstream: Tensor) -> Gradients:
         sizes = joined([n for pair in zip(counts, sizes_of(x), strict=True) for n in pair])
         axes = int_vector(range(0, 2 * len(counts), 2))
     else:
-        sizes = raw.Reshape(pack([cast_to(multiples, dtypes.int32), raw.Shape(x)], axis=1), [-1])
+        sizes = raw.Reshape(pack([cast(multiples, dtypes.int32), raw.Shape(x)], axis=1), [-1])
         axes = raw.Range(0, raw.Size(sizes), 2)
     return raw.Sum(raw.Reshape(upstream, sizes), axes), None

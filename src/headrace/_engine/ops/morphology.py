@@ -11,14 +11,8 @@ from headrace._engine.core.dtypes import REALS
 from headrace._engine.core.op_call import OpCall
 from headrace._engine.core.registry import define_op
 from headrace._engine.core.tensor import Tensor
-from headrace._engine.ops._nn_rules import (
-    INTS,
-    PADDING,
-    attrs_for,
-    batch_by_merging,
-    sizes_of,
-    widened,
-)
+from headrace._engine.ops._nn_rules import INTS, PADDING, attrs_for, batch_by_merging, sizes_of
+from headrace._engine.ops._numeric import widened
 from headrace._engine.ops._rules import Gradients
 from headrace._engine.ops._windows import Windows, lay_windows
 from headrace._engine.ops.pooling import add_at

@@ -20,8 +20,8 @@ from headrace._engine.ops._nn_rules import (
     batch_by_merging,
     check_shape,
     sizes_of,
-    widened,
 )
+from headrace._engine.ops._numeric import widened
 from headrace._engine.ops._rules import Gradients, zeros_like
 from headrace._engine.ops._windows import (
     from_channels_last,

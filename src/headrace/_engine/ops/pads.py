@@ -14,7 +14,8 @@ from headrace._engine.core.registry import OpDef, define_op
 from headrace._engine.core.shape import UNKNOWN, TensorShape
 from headrace._engine.core.static import static_ints
 from headrace._engine.core.tensor import Tensor
-from headrace._engine.ops._array_rules import blank, cast_to, prepended
+from headrace._engine.ops._array_rules import blank, prepended
+from headrace._engine.ops._numeric import cast
 from headrace._engine.ops._rules import Batched, Gradients, shape_of
 
 _MODE = Attr("string", allowed=frozenset({"REFLECT", "SYMMETRIC"}))
@@ -53,7 +54,7 @@ def _pad_kernel(x: np.ndarray, paddings: np.ndarray, value: np.ndarray | None = 
 
 def _inside(call: OpCall, upstream: Tensor) -> Tensor:
     x, paddings = call.inputs[:2]
-    return raw.Slice(upstream, cast_to(paddings[:, 0], dtypes.int32), shape_of(x))
+    return raw.Slice(upstream, cast(paddings[:, 0], dtypes.int32), shape_of(x))
 
 
 def _define_pad(op_type: str, extra: str = "", **attrs: Any) -> OpDef:

@@ -26,8 +26,8 @@ from headrace._engine.ops._nn_rules import (
     check_shape,
     check_windows_fit,
     sizes_of,
-    widened,
 )
+from headrace._engine.ops._numeric import widened
 from headrace._engine.ops._rules import Gradients, same_shape, shape_of, zeros_like
 from headrace._engine.ops._windows import (
     Windows,
@@ -232,13 +232,13 @@ argmax_grad.shape(same_shape)
 argmax_grad_grad.shape(lambda x, upstream, argmax: argmax.shape)
 
 
-def _image_starts(x: np.ndarray, included: bool) -> Any:
+def image_starts(x: np.ndarray, included: bool) -> Any:
     """What turns places within one image into places within the batch."""
     return 0 if included else np.arange(len(x)).reshape(-1, 1, 1, 1) * math.prod(x.shape[1:])
 
 
 def _places(x: np.ndarray, argmax: np.ndarray, included: bool) -> np.ndarray:
-    places = argmax + _image_starts(x, included)
+    places = argmax + image_starts(x, included)
     if places.size and not 0 <= places.min() <= places.max() < x.size:
         raise ValueError(f"argmax points outside the input, which has shape {x.shape}.")
     return places
@@ -247,7 +247,7 @@ def _places(x: np.ndarray, argmax: np.ndarray, included: bool) -> np.ndarray:
 @with_argmax.kernel
 def _with_argmax_kernel(x: np.ndarray, *, include_batch_in_index: bool, **attrs: Any) -> Any:
     winners = _winners(x, attrs)
-    return x.ravel()[winners], winners - _image_starts(x, include_batch_in_index)
+    return x.ravel()[winners], winners - image_starts(x, include_batch_in_index)
 
 
 @argmax_grad.kernel

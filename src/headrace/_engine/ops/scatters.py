@@ -20,12 +20,12 @@ from headrace._engine.ops._array_rules import (
     BAD_INDICES_POLICY,
     SHORT_INDICES,
     blank,
-    cast_to,
     check_indices,
     combine_rows,
     flat_rows,
     reshaped_like,
 )
+from headrace._engine.ops._numeric import cast
 from headrace._engine.ops._rules import Batched, Gradients, same_shape, zeros_like
 from headrace._engine.ops.gathers import with_row_numbers
 from headrace._engine.ops.variables import variable_shape
@@ -186,8 +186,8 @@ def _tensor_scatter_gradient(kind: str, call: OpCall, upstream: Tensor) -> Gradi
         return upstream, None, picked if kind == "Add" else -picked
     # All the values that equal the extreme share its gradient.
     (result,) = call.outputs
-    kept = cast_to(raw.Equal(x, result), x.dtype)
-    won = cast_to(raw.Equal(updates, pick(result, indices)), x.dtype)
+    kept = cast(raw.Equal(x, result), x.dtype)
+    won = cast(raw.Equal(updates, pick(result, indices)), x.dtype)
     share = upstream / raw.TensorScatterAdd(kept, indices, won, **_policy(call))
     return share * kept, None, pick(share, indices) * won
 

@@ -18,12 +18,12 @@ from headrace._engine.core.tensor import Tensor
 from headrace._engine.ops._array_rules import (
     LONG_INDEX_TYPE,
     SHORT_INDICES,
-    cast_to,
     check_indices,
     count_between,
     reshaped_like,
     with_size,
 )
+from headrace._engine.ops._numeric import cast
 from headrace._engine.ops._rules import Batched, Gradients, normalize_axis, shape_of
 
 _SHORT_INDEX_TYPE = Attr("type", dtypes.int32, SHORT_INDICES)
@@ -71,7 +71,7 @@ def _top(x: np.ndarray, k: int, largest: bool = True) -> tuple[np.ndarray, np.nd
 
 
 def _top_gradient(call: OpCall, upstream: Tensor, _: Any) -> Gradients:
-    x, places = call.inputs[0], cast_to(call.outputs[1], dtypes.int32)
+    x, places = call.inputs[0], cast(call.outputs[1], dtypes.int32)
     rows, length = count_between(x, 0, -1), count_between(x, -1, None)
     starts = raw.Reshape(raw.Range(0, rows, 1) * length, [rows, 1])
     flat = raw.Reshape(raw.Reshape(places, [rows, count_between(places, -1, None)]) + starts, [-1])

@@ -14,7 +14,8 @@ from headrace._engine.core.registry import Effect, define_op
 from headrace._engine.core.shape import UNKNOWN, TensorShape, unknown_shape
 from headrace._engine.core.static import static_ints, value_as_shape
 from headrace._engine.core.tensor import Tensor
-from headrace._engine.ops._array_rules import SHORT_INDICES, blank, cast_to, prepended
+from headrace._engine.ops._array_rules import SHORT_INDICES, blank, prepended
+from headrace._engine.ops._numeric import cast
 from headrace._engine.ops._rules import (
     Batched,
     Gradients,
@@ -64,7 +65,7 @@ def _slice_kernel(x: np.ndarray, begin: np.ndarray, size: np.ndarray) -> np.ndar
 @slice_.gradient
 def _slice_gradient(call: OpCall, upstream: Tensor) -> Gradients:
     x, before = call.inputs[:2]
-    after = cast_to(shape_of(x) - shape_of(call.outputs[0]), before.dtype) - before
+    after = cast(shape_of(x) - shape_of(call.outputs[0]), before.dtype) - before
     return raw.Pad(upstream, raw.Pack([before, after], axis=1)), None, None
 
 
@@ -151,7 +152,7 @@ def _strided_slice_shape(x: Tensor, *bounds: Tensor, **attrs: Any) -> TensorShap
 def _strided_slice_gradient(call: OpCall, upstream: Tensor) -> Gradients:
     x, *bounds = call.inputs
     dtype = dtypes.int64 if bounds[0].dtype is dtypes.int64 else dtypes.int32
-    vectors = [cast_to(vector, dtype) for vector in (shape_of(x), *bounds)]
+    vectors = [cast(vector, dtype) for vector in (shape_of(x), *bounds)]
     return strided_slice_grad(*vectors, upstream, **_masks(call.attrs)), None, None, None
 
 

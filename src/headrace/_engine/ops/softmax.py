@@ -13,7 +13,8 @@ from headrace._engine.core.op_call import OpCall
 from headrace._engine.core.registry import define_op
 from headrace._engine.core.shape import TensorShape, broadcast_shapes
 from headrace._engine.core.tensor import Tensor
-from headrace._engine.ops._nn_rules import batch_by_merging, check_shape, sizes_of, widened
+from headrace._engine.ops._nn_rules import batch_by_merging, check_shape, sizes_of
+from headrace._engine.ops._numeric import widened
 from headrace._engine.ops._rules import (
     Batched,
     Gradients,

@@ -15,7 +15,8 @@ from headrace._engine.core.registry import define_op
 from headrace._engine.core.shape import TensorShape
 from headrace._engine.core.static import static_ints, static_value, value_as_shape
 from headrace._engine.core.tensor import Tensor
-from headrace._engine.ops._array_rules import check_indices, flat_rows, joined, size_along
+from headrace._engine.ops._array_rules import check_indices, flat_rows, joined
+from headrace._engine.ops._numeric import size_along
 from headrace._engine.ops._rules import Gradients, normalize_axis, unbroadcast
 from headrace._engine.ops._sparse_rules import (
     check_ordered,

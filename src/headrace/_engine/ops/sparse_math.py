@@ -14,7 +14,8 @@ from headrace._engine.core.registry import OpDef, define_op
 from headrace._engine.core.shape import TensorShape, unknown_shape
 from headrace._engine.core.static import partial_value, static_int, static_value, value_as_shape
 from headrace._engine.core.tensor import Tensor
-from headrace._engine.ops._array_rules import LONG_INDEX_TYPE, cast_to, combine_rows, flat_rows
+from headrace._engine.ops._array_rules import LONG_INDEX_TYPE, combine_rows, flat_rows
+from headrace._engine.ops._numeric import cast
 from headrace._engine.ops._rules import Gradients, conjugate, normalize_axis, shape_of
 from headrace._engine.ops._sparse_rules import (
     check_inside,
@@ -124,7 +125,7 @@ def _define_with_dense(kind: str, combine: Any) -> OpDef:
     @op.gradient
     def gradient(call: OpCall, upstream: Tensor) -> Gradients:
         indices, values, shape, dense = call.inputs
-        sizes = cast_to(shape_of(dense), dtypes.int64)
+        sizes = cast(shape_of(dense), dtypes.int64)
         # A leading coordinate of 0 lets a scalar be indexed too.
         places = raw.Pad(indices[:, raw.Size(shape) - raw.Size(sizes) :] % sizes, [[0, 0], [1, 0]])
         met = conjugate(raw.GatherNd(raw.ExpandDims(dense, 0), places))

@@ -15,7 +15,8 @@ from headrace._engine.core.registry import OpDef, define_op
 from headrace._engine.core.shape import TensorShape
 from headrace._engine.core.static import static_int, static_value
 from headrace._engine.core.tensor import Tensor
-from headrace._engine.ops._array_rules import check_indices, size_along
+from headrace._engine.ops._array_rules import check_indices
+from headrace._engine.ops._numeric import size_along
 from headrace._engine.ops._rules import Gradients, shape_of
 from headrace._engine.ops.segments import summed_rows
 

@@ -69,12 +69,17 @@ def _of_seed(seed: np.ndarray) -> Stream:
     return Stream.of_seed(*seed.tolist())
 
 
-def _of_key_counter(key: np.ndarray, counter: np.ndarray, algorithm: np.ndarray) -> Stream:
+def check_key_counter(key: Any, counter: Any, algorithm: np.ndarray) -> None:
+    """Raise unless these can start a stream."""
     check_algorithm(algorithm)
     if key.shape != (1,) or counter.ndim != 1 or len(counter) < 2:
         raise ValueError(
             f"key and counter need shapes [1] and [2], got {key.shape}, {counter.shape}."
         )
+
+
+def _of_key_counter(key: np.ndarray, counter: np.ndarray, algorithm: np.ndarray) -> Stream:
+    check_key_counter(key, counter, algorithm)
     low, high = counter[:2].tolist()
     return Stream(key.item(), low | high << 64)
 

@@ -10,6 +10,7 @@ from headrace._engine.core.convert import convert_to_tensor, convert_to_tensor_o
 from headrace._engine.core.lookup import raw
 from headrace._engine.core.tensor import Tensor
 from headrace._engine.ragged.overloads import accepts_ragged
+from headrace.math._ranking import invert_permutation
 from headrace.quantization import (
     dequantize,
     fake_quant_with_min_max_args,
@@ -111,11 +112,6 @@ def squeeze(input: Any, axis: Any = None, name: Any = None, squeeze_dims: Any = 
 def transpose(a: Any, perm: Any = None, name: str = "transpose", conjugate: bool = False) -> Tensor:
     """Reorder the axes. By default, reverse them."""
     return arrays.transpose(a, perm, conjugate, name)
-
-
-def invert_permutation(x: Any, name: str | None = None) -> Tensor:
-    """The permutation that undoes `x`."""
-    return raw.InvertPermutation(x, name=name)
 
 
 def pad(

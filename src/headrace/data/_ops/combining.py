@@ -6,12 +6,12 @@ import itertools
 from collections.abc import Callable
 from typing import Any
 
-from headrace._engine.core.function import Function
+from headrace._engine.core.function import Function, all_nodes
 from headrace._engine.core.registry import Effect
 from headrace._engine.ops._seeds import draws_seeded, stream_of_seeds
 from headrace.data._ops.mapping import CALLING
 from headrace.data._ops.passes import Passes, Seeded, serials
-from headrace.data._ops.positions import all_nodes, stages
+from headrace.data._ops.positions import stages
 from headrace.data._ops.selecting import INPUT, Relay
 from headrace.data._ops.source import (
     AUTOTUNE,

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from headrace._engine.core import errors
+from headrace._engine.core.function import all_nodes
 from headrace._engine.core.static import static_int
 from headrace.data._ops.source import Call, Source
 
@@ -85,14 +86,6 @@ def calls_of(stage: Source) -> list[Call]:
     """The functions that a stage calls."""
     values = [x for v in vars(stage).values() for x in (v if isinstance(v, list) else [v])]
     return [value for value in values if isinstance(value, Call)]
-
-
-def all_nodes(function: Any) -> Iterator[Any]:
-    """The nodes of a function and of the functions in it."""
-    for node in function.nodes:
-        yield node
-        for inner in node.functions():
-            yield from all_nodes(inner)
 
 
 def _refusal(cause: str) -> errors.OpError:

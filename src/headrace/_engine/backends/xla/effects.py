@@ -14,8 +14,7 @@ from jax import lax
 
 from headrace._engine.backends.xla.lowering import Value, is_known
 from headrace._engine.backends.xla.values import Slot, built, form_of, leaves_of, on_host
-from headrace._engine.core.function import Function
-from headrace._engine.core.graph import Operation
+from headrace._engine.core.function import Function, all_nodes
 from headrace._engine.core.origin import Origin
 from headrace._engine.core.signature import Attrs
 from headrace._engine.core.state import override
@@ -31,14 +30,6 @@ class _Current(threading.local):
 
 
 _current = _Current()
-
-
-def all_nodes(function: Function) -> Iterator[Operation]:
-    """The nodes of a function and of those that it calls."""
-    for node in function.nodes:
-        yield node
-        for inner in node.functions():
-            yield from all_nodes(inner)
 
 
 def current_effects() -> Effects:

@@ -11,13 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from headrace._engine.backends.xla.effects import all_nodes
 from headrace._engine.backends.xla.lists import ListValue
 from headrace._engine.backends.xla.lowering import Value, is_known
 from headrace._engine.backends.xla.values import Unread, array_key, is_traced
 from headrace._engine.compiler.cleanup import CASES, IFS, LOOPS
 from headrace._engine.core.errors import OpError
-from headrace._engine.core.function import Function
+from headrace._engine.core.function import Function, all_nodes
 from headrace._engine.core.graph import Operation
 from headrace._engine.ops.control_flow import is_true
 

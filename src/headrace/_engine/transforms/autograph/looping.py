@@ -17,6 +17,7 @@ from headrace._engine.core.lookup import raw
 from headrace._engine.core.scopes import op_scope
 from headrace._engine.core.state import state
 from headrace._engine.core.tensor import SymbolicTensor, Tensor
+from headrace._engine.ops._numeric import cast
 from headrace._engine.transforms.autograph.branching import (
     Thunk,
     and_,
@@ -212,13 +213,9 @@ def rows_of(value: Any) -> Rows | None:
         start, limit, delta = tensor.op.inputs  # type: ignore[attr-defined]
         length = tensor.shape[0]
         count = -((start - limit) // delta) if length is None else scalar(length, tensor.dtype)
-        return Rows(count, lambda index: start + _cast(index, tensor.dtype) * delta)
+        return Rows(count, lambda index: start + cast(index, tensor.dtype) * delta)
     read = row_reader(tensor)
-    return Rows(row_count([tensor]), lambda index: read(_cast(index, dtypes.int32)))
-
-
-def _cast(tensor: Any, dtype: dtypes.DType) -> Any:
-    return tensor if tensor.dtype is dtype else raw.Cast(tensor, DstT=dtype)
+    return Rows(row_count([tensor]), lambda index: read(cast(index, dtypes.int32)))
 
 
 def for_statement(iterable: Any, body: Callable[[Any], None], description: Any) -> None:

@@ -47,3 +47,8 @@ def batching_of(spec: Any) -> Any:
     if not can_batch(spec):
         raise TypeError(f"map_fn cannot take apart or stack values of type {spec}.")
     return spec if hasattr(spec, "_to_batched_tensor_list") else _SparseRows(spec)
+
+
+def flat_specs(spec: Any) -> list[TensorSpec]:
+    """The specs of the tensors that stand for one value of a type in a batch."""
+    return [spec] if isinstance(spec, TensorSpec) else batching_of(spec)._flat_tensor_specs

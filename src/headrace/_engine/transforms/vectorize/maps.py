@@ -22,7 +22,7 @@ from headrace._engine.transforms.control.bodies import stand_in
 from headrace._engine.transforms.control.loops import without_gradient
 from headrace._engine.transforms.control.rows import Traced, map_rows, row_count, row_spec
 from headrace._engine.transforms.vectorize.batches import map_like_a_loop, map_vectorized
-from headrace._engine.transforms.vectorize.composites import batching_of, can_batch
+from headrace._engine.transforms.vectorize.composites import batching_of, can_batch, flat_specs
 
 
 def _converted_elems(elems: Any) -> list[Any]:
@@ -72,10 +72,6 @@ def _result_tensors(spec: Any, value: Any) -> list[Tensor]:
     return [tensor]
 
 
-def _flat_specs(spec: Any) -> list[TensorSpec]:
-    return [spec] if isinstance(spec, TensorSpec) else batching_of(spec)._flat_tensor_specs
-
-
 def _row_tensors(value: Any) -> list[Tensor]:
     if isinstance(value, Tensor):
         return [value]
@@ -84,7 +80,7 @@ def _row_tensors(value: Any) -> list[Tensor]:
 
 def _values(specs: list[Any], tensors: list[Tensor]) -> list[Any]:
     remaining = iter(tensors)
-    parts = [[next(remaining) for _ in _flat_specs(spec)] for spec in specs]
+    parts = [[next(remaining) for _ in flat_specs(spec)] for spec in specs]
     return [
         own[0]
         if isinstance(spec, TensorSpec)
@@ -136,7 +132,7 @@ def map_fn(
         elif static_int(count):
             results = map_rows(row, tensors, count)
         else:
-            results = [_no_rows(spec, flat) for spec in specs for flat in _flat_specs(spec)]
+            results = [_no_rows(spec, flat) for spec in specs for flat in flat_specs(spec)]
         stacked = _values([spec._batch(static_int(count)) for spec in specs], results)
         return nest.pack_sequence_as(signature, stacked if back_prop else without_gradient(stacked))
 

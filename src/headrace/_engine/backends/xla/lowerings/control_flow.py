@@ -13,7 +13,7 @@ import numpy as np
 from jax import lax
 from jax.extend.core import jaxpr_as_fun
 
-from headrace._engine.backends.xla.effects import all_nodes, current_effects
+from headrace._engine.backends.xla.effects import current_effects
 from headrace._engine.backends.xla.lists import ListForm, ListValue, count
 from headrace._engine.backends.xla.lowering import NeedsValues, Value, is_known, lowers_objects
 from headrace._engine.backends.xla.translator import NotCompilable, like_sizes, translate
@@ -31,7 +31,7 @@ from headrace._engine.backends.xla.values import (
     leaves_of,
 )
 from headrace._engine.core.errors import OpError
-from headrace._engine.core.function import Function
+from headrace._engine.core.function import Function, all_nodes
 from headrace._engine.core.lookup import raw
 from headrace._engine.ops.control_flow import is_true
 from headrace._engine.ops.replicas import replica_concat, replica_sum

@@ -27,7 +27,7 @@ from headrace._engine.ops._windows import (
     spatial_attr,
     to_channels_last,
 )
-from headrace._engine.ops.pooling import pooling_windows
+from headrace._engine.ops.pooling import image_starts, pooling_windows
 
 Attrs = dict[str, Any]
 
@@ -114,26 +114,22 @@ _lower_with_window_inputs("MaxPoolGradV2", _max_pool_grad, 3)
 _lower_with_window_inputs("MaxPoolGradGradV2", _max_pool_grad_grad, 3)
 
 
-def _image_starts(x: Value, included: bool) -> Any:
-    return 0 if included else np.arange(len(x)).reshape(-1, 1, 1, 1) * math.prod(x.shape[1:])
-
-
 @lowers("MaxPoolWithArgmax")
 def _with_argmax(x: Value, *, include_batch_in_index: bool, **attrs: Any) -> tuple[Value, Value]:
     winners = _winners(x, attrs)
-    return jnp.ravel(x)[winners], winners - _image_starts(x, include_batch_in_index)
+    return jnp.ravel(x)[winners], winners - image_starts(x, include_batch_in_index)
 
 
 @lowers("MaxPoolGradWithArgmax")
 def _argmax_grad(x: Value, dy: Value, argmax: Value, *, include_batch_in_index: bool) -> Value:
-    return _add_at(x.shape, argmax + _image_starts(x, include_batch_in_index), dy)
+    return _add_at(x.shape, argmax + image_starts(x, include_batch_in_index), dy)
 
 
 @lowers("MaxPoolGradGradWithArgmax")
 def _argmax_grad_grad(
     x: Value, ddx: Value, argmax: Value, *, include_batch_in_index: bool
 ) -> Value:
-    return jnp.ravel(ddx)[argmax + _image_starts(x, include_batch_in_index)]
+    return jnp.ravel(ddx)[argmax + image_starts(x, include_batch_in_index)]
 
 
 @lowers("AvgPool", "AvgPool3D")

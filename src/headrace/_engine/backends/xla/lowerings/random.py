@@ -17,15 +17,11 @@ from headrace._engine.core.dtypes import DType
 from headrace._engine.core.origin import Origin
 from headrace._engine.ops._philox import BLOCKS_PER_OUTPUT, PHILOX
 from headrace._engine.ops.random import requested_sizes
-from headrace._engine.ops.stateless_random import check_algorithm
+from headrace._engine.ops.stateless_random import check_algorithm, check_key_counter
 
 
 def _of_key_counter(key: Value, counter: Value, algorithm: np.ndarray) -> Value:
-    check_algorithm(algorithm)
-    if key.shape != (1,) or counter.ndim != 1 or len(counter) < 2:
-        raise ValueError(
-            f"key and counter need shapes [1] and [2], got {key.shape}, {counter.shape}."
-        )
+    check_key_counter(key, counter, algorithm)
     return jnp.concatenate([counter[:2], key])
 
 
