@@ -9,7 +9,7 @@ from headrace._capi import building, sessions
 from headrace._capi.building import Description
 from headrace._capi.graphs import op_named
 from headrace._capi.values import CTensor, Out, from_array, to_array
-from headrace._engine.backends.session import _refuse_timeout
+from headrace._engine.backends.session import refuse_timeout
 from headrace._engine.core import dispatch, hooks
 from headrace._engine.core.devices import HOST, DeviceSpec, placement
 from headrace._engine.core.resources import ResourceStore
@@ -39,7 +39,7 @@ def TFE_ContextOptionsSetAsync(options: sessions.Options, enable: int) -> None:
 
 
 def TFE_NewContext(options: sessions.Options) -> ResourceStore:
-    _refuse_timeout(getattr(options.config, "operation_timeout_in_ms", 0))
+    refuse_timeout(getattr(options.config, "operation_timeout_in_ms", 0))
     return ResourceStore()
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from headrace._capi.graphs import CGraph
 from headrace._capi.values import CTensor, Out, Port, from_array, tensors_at, to_array
-from headrace._engine.backends.session import Session, _refuse_timeout
+from headrace._engine.backends.session import Session, refuse_timeout
 from headrace._engine.core import errors
 from headrace._engine.core.devices import HOST
 from headrace._engine.core.file_access import note_passed
@@ -50,7 +50,7 @@ def TF_EnableXLACompilation(options: Options, enable: int) -> None:
 
 def _check_run_options(data: bytes) -> None:
     if data:
-        _refuse_timeout(protos.RunOptions.FromString(data).timeout_in_ms)
+        refuse_timeout(protos.RunOptions.FromString(data).timeout_in_ms)
 
 
 class _Run:

@@ -6,8 +6,6 @@ ACTIVATIONS = ["Relu", "Relu6", "LeakyRelu", "Elu", "Selu", "Softplus", "Softsig
 EDGES = f32([-np.inf, -200, -1, 0, 6, 200, np.inf, np.nan])
 X, LOGITS = normal(2, 3) * 4, normal(3, 4)
 IMAGE, VOLUME = normal(2, 3, 2, 2), normal(2, 2, 1, 2, 3)
-SCALE, OFFSET, MEAN = (normal(2, seed=seed) for seed in range(3))
-VARIANCE = uniform(0.5, 2, 2)
 SOFT_LABELS = np.abs(LOGITS[::-1]) / np.abs(LOGITS[::-1]).sum(1, keepdims=True)
 TESTED_ELSEWHERE = ["BatchNormWithGlobalNormalization"]
 

@@ -3,7 +3,6 @@ import numpy as np
 from tests.op_table.case import OpCase, Program, bfloat16, i32, integers, normal
 
 IMAGE, VOLUME = normal(2, 5, 4, 2), normal(1, 3, 4, 3, 2)
-FIRST = IMAGE.transpose(0, 3, 1, 2)
 FILTER, FILTER_3D = normal(3, 2, 2, 3), normal(2, 2, 1, 2, 2)
 ONES = [1, 1, 1, 1]
 PADS = [0, 0, 1, 2, 0, 1, 0, 0]

@@ -86,7 +86,7 @@ def _fed_array(tensor: SymbolicTensor, value: Any) -> np.ndarray:
     return array
 
 
-def _refuse_timeout(milliseconds: int) -> None:
+def refuse_timeout(milliseconds: int) -> None:
     if milliseconds > 0:
         raise NotImplementedError(
             "A Session cannot stop at a timeout. Leave it out of the options."
@@ -109,7 +109,7 @@ class Session:
             )
         if graph is not None and not isinstance(graph, Graph):
             raise TypeError(f"graph must be a tf.Graph, got {type(graph).__name__}.")
-        _refuse_timeout(getattr(config, "operation_timeout_in_ms", 0))
+        refuse_timeout(getattr(config, "operation_timeout_in_ms", 0))
         self.graph = graph or get_default_graph()
         self._config = config
         self._store = ResourceStore()
@@ -132,7 +132,7 @@ class Session:
         A request in `options` for a trace is a hint, and `run_metadata` stays empty.
         """
         if options is not None:
-            _refuse_timeout(options.timeout_in_ms)
+            refuse_timeout(options.timeout_in_ms)
         if self._closed:
             raise RuntimeError("Attempted to use a closed Session.")
         if not self.graph.nodes:

@@ -70,7 +70,7 @@ def passing_models_own() -> Iterator[None]:
         _is_loading.reset(token)
 
 
-def _was_passed(path: bytes) -> bool:
+def was_passed(path: bytes) -> bool:
     for array in reversed(list(_passed)):
         for given in (item for item in array.flat if isinstance(item, bytes)):
             if given == path:
@@ -83,7 +83,7 @@ def _was_passed(path: bytes) -> bool:
 
 def check_file_access(path: Any, origin: Origin | None, writing: bool = False) -> None:
     """Raise PermissionDeniedError if a node came from a model file and may not use this path."""
-    if origin is None or origin.source is None or _was_passed(os.fsencode(path)):
+    if origin is None or origin.source is None or was_passed(os.fsencode(path)):
         return
     listed = filter(None, os.environ.get("HEADRACE_ALLOW_FILES", "").split(os.pathsep))
     places = [*_allowed, *((_resolved(folder), True) for folder in listed)]

@@ -1,4 +1,4 @@
-"""What the core needs from later layers. `headrace._engine` fills these in."""
+"""What the core and the ops need from later layers. `headrace._engine` fills these in."""
 
 from __future__ import annotations
 
@@ -45,3 +45,15 @@ needs_placing: Callable[[Function], bool]
 device_of: Callable[[Any], str | None]
 move_tensor: Callable[..., Any]
 compiler_text: Callable[..., str]
+
+# The gradients of `If` and `Case`, and of `While`, which trace new functions.
+branch_gradient: Callable[..., Any]
+loop_gradient: Callable[..., Any]
+
+# Runs a replicated function as one XLA program on several devices.
+run_on_cores: Callable[..., Any]
+
+# TensorProto messages, in which sparse tensors are serialized.
+new_tensor_proto: Callable[[], Any]
+make_tensor_proto: Callable[..., Any]
+read_tensor_proto: Callable[..., Any]

@@ -17,7 +17,8 @@ from headrace._engine.core.state import override, state
 CALLBACK = "_callback"  # From a list of input arrays to a list of output arrays.
 
 
-def _as_op_error(error: Exception) -> errors.OpError:
+def callback_error(error: Exception) -> errors.OpError:
+    """The TensorFlow error for an exception from the user's function or generator."""
     if isinstance(error, errors.OpError):
         return error
     classes = [
@@ -40,7 +41,7 @@ def _kernel(inputs: list[np.ndarray], *, _callback: Callable[..., Any] | None = 
         with override(state, graph=None, recorders=(), store=None):
             return _callback(inputs)
     except Exception as error:
-        raise _as_op_error(error) from error
+        raise callback_error(error) from error
 
 
 def _define(op_type: str, effect: Effect, **attrs: Any) -> OpDef:
@@ -49,6 +50,6 @@ def _define(op_type: str, effect: Effect, **attrs: Any) -> OpDef:
     return op
 
 
-py_func = _define("PyFunc", Effect.WRITES).no_gradient()
-py_func_stateless = _define("PyFuncStateless", Effect.READS).no_gradient()
-eager_py_func = _define("EagerPyFunc", Effect.WRITES, is_async=False).no_gradient()
+_define("PyFunc", Effect.WRITES).no_gradient()
+_define("PyFuncStateless", Effect.READS).no_gradient()
+_define("EagerPyFunc", Effect.WRITES, is_async=False).no_gradient()

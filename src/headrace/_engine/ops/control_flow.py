@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace._engine import _deferred
-from headrace._engine.core import dtypes
+from headrace._engine.core import dtypes, hooks
 from headrace._engine.core.attrs import Attr
 from headrace._engine.core.dispatch import value_of
 from headrace._engine.core.dtypes import DType
@@ -27,8 +26,6 @@ from headrace._engine.ops._rules import scalar_shape
 
 _FUNCTION = Attr("func")
 _SHAPES = Attr("list(shape)", ())
-_branch_gradient = _deferred("transforms.control.branch_gradients", "branch_gradient")
-_loop_gradient = _deferred("transforms.control.loop_gradients", "loop_gradient")
 
 
 def is_true(value: np.ndarray) -> bool:
@@ -94,7 +91,9 @@ def _define(op_type: str, signature: str, gradient: Callable[..., Any], **attrs:
 
 def _define_call(op_type: str) -> None:
     hints = {"config": "", "config_proto": "", "executor_type": ""}
-    op = _define(op_type, "args: *Tin -> output: *Tout", _branch_gradient, f=_FUNCTION, **hints)
+    op = _define(
+        op_type, "args: *Tin -> output: *Tout", hooks.branch_gradient, f=_FUNCTION, **hints
+    )
     op.shape(lambda args, *, f, Tout: _branch_shapes([f], args, Tout))
     op.kernel(lambda args, *, f: f.run(args))
     op.unrolling(lambda args, *, f: replay(f, args))
@@ -104,7 +103,7 @@ def _define_if(op_type: str) -> None:
     op = _define(
         op_type,
         "cond: Tcond, input: *Tin -> output: *Tout",
-        _branch_gradient,
+        hooks.branch_gradient,
         then_branch=_FUNCTION,
         else_branch=_FUNCTION,
         output_shapes=_SHAPES,
@@ -135,7 +134,7 @@ def _define_case(op_type: str) -> None:
     op = _define(
         op_type,
         "branch_index: int32, input: *Tin -> output: *Tout",
-        _branch_gradient,
+        hooks.branch_gradient,
         branches=Attr("list(func)"),
         output_shapes=_SHAPES,
     )
@@ -151,7 +150,7 @@ def _define_while(op_type: str) -> None:
     op = _define(
         op_type,
         "input: *T -> output: *T",
-        _loop_gradient,
+        hooks.loop_gradient,
         cond=_FUNCTION,
         body=_FUNCTION,
         output_shapes=_SHAPES,

@@ -7,7 +7,7 @@ import os
 import numpy as np
 
 from headrace._engine.core import errors
-from headrace._engine.core.file_access import _was_passed, check_file_access, note_passed
+from headrace._engine.core.file_access import check_file_access, note_passed, was_passed
 from headrace._engine.core.origin import Origin
 from headrace._engine.core.registry import Effect, define_op
 from headrace._engine.core.shape import SCALAR, TensorShape
@@ -70,7 +70,7 @@ def permitted_matches(pattern: bytes, origin: Origin | None) -> list[bytes]:
     try:
         check_file_access(pattern_root(pattern), origin)
     except errors.PermissionDeniedError:
-        if not _was_passed(pattern):
+        if not was_passed(pattern):
             raise
         found = [*map(os.fsencode, matching_paths(pattern))]
         for start in range(0, len(found), 4096):  # To pass a pattern is to pass its matches.

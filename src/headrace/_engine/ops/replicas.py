@@ -7,14 +7,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from headrace._engine import _deferred
+from headrace._engine.core import hooks
 from headrace._engine.core.attrs import Attr
 from headrace._engine.core.function import Function
 from headrace._engine.core.registry import Effect, define_op
 from headrace._engine.core.shape import TensorShape
 from headrace._engine.core.tensor import Tensor
 
-_run_on_cores = _deferred("backends.xla.replicas", "run_on_cores")
 _KINDS = Attr("list(int)", ())  # For each replica, which of several inputs is its own.
 
 # The inputs are `own` tensors for each replica in turn, then those that all share. `f` takes
@@ -33,7 +32,7 @@ replicate.shape(lambda inputs, *, f, devices: [x.shape for x in f.outputs] * len
 
 @replicate.kernel
 def _replicate_kernel(inputs: Any, *, f: Function, devices: tuple[str, ...], own: int) -> Any:
-    return _run_on_cores(f, devices, own, inputs)
+    return hooks.run_on_cores(f, devices, own, inputs)
 
 
 # `groups` gives each replica the number of its group. If it is empty, all are in one.

@@ -18,10 +18,8 @@ from headrace._engine.ops._sparse_rules import (
     sparse_input,
 )
 
-_COLUMNS = (
-    "indices: N * int64, values: *sparse_types, shapes: N * int64, dense_inputs: *dense_types"
-)
-_TYPES = Attr("list(type)", allowed=frozenset({dtypes.int64, dtypes.string}))
+COLUMNS = "indices: N * int64, values: *sparse_types, shapes: N * int64, dense_inputs: *dense_types"
+TYPES = Attr("list(type)", allowed=frozenset({dtypes.int64, dtypes.string}))
 
 
 def _sparse_rows(indices: np.ndarray, values: np.ndarray, shape: np.ndarray) -> list[list[Any]]:
@@ -34,7 +32,7 @@ def _sparse_rows(indices: np.ndarray, values: np.ndarray, shape: np.ndarray) -> 
     return rows
 
 
-def _crossed(indices: Any, values: Any, shapes: Any, dense: Any, combine: Any) -> Any:
+def crossed(indices: Any, values: Any, shapes: Any, dense: Any, combine: Any) -> Any:
     """A sparse tensor with `combine(values)` for each combination in each row."""
     if any(x.ndim != 2 for x in dense):
         raise ValueError(f"each input must have rank 2, got {[x.shape for x in dense]}.")
@@ -49,9 +47,9 @@ def _crossed(indices: Any, values: Any, shapes: Any, dense: Any, combine: Any) -
 
 cross = define_op(
     "SparseCrossV2",
-    f"{_COLUMNS}, sep: string -> {sparse_input('output_', 'string')}",
-    sparse_types=_TYPES,
-    dense_types=_TYPES,
+    f"{COLUMNS}, sep: string -> {sparse_input('output_', 'string')}",
+    sparse_types=TYPES,
+    dense_types=TYPES,
 ).no_gradient()
 cross.shape(lambda *inputs: parts_shapes(2))
 
@@ -61,4 +59,4 @@ def _cross_kernel(indices: Any, values: Any, shapes: Any, dense: Any, sep: np.nd
     def joined(items: Any) -> bytes:
         return sep.item().join([b"%d" % item if type(item) is int else item for item in items])
 
-    return _crossed(indices, values, shapes, dense, joined)
+    return crossed(indices, values, shapes, dense, joined)

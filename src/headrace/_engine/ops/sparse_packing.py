@@ -7,24 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from headrace._engine import _deferred
-from headrace._engine.core import dtypes
+from headrace._engine.core import dtypes, hooks
 from headrace._engine.core.attrs import Attr
 from headrace._engine.core.dtypes import DType
 from headrace._engine.core.registry import define_op
 
 _PACKED_TYPE = Attr("type", dtypes.string, frozenset({dtypes.string, dtypes.variant}))
 _PARTS = "sparse_indices: int64, sparse_values: {}, sparse_shape: int64"
-_to_proto = _deferred("formats.tensor_protos", "make_tensor_proto")
-_new_proto = _deferred("formats.protos", "TensorProto")
-_from_proto = _deferred("formats.tensor_protos", "read_tensor")
 
 
 def _packed(parts: Sequence[np.ndarray], dtype: DType, out_type: DType) -> np.ndarray:
     packed = np.empty(3, object)
     for index, part in enumerate(parts):
         if out_type is dtypes.string:
-            packed[index] = _to_proto(part, dtype if index == 1 else None).SerializeToString()
+            packed[index] = hooks.make_tensor_proto(
+                part, dtype if index == 1 else None
+            ).SerializeToString()
         else:
             packed[index] = _Part(part)
     return packed
@@ -86,12 +84,12 @@ def _unpacked(part: Any) -> np.ndarray:
         return part.array
     from google.protobuf.message import DecodeError
 
-    proto = _new_proto()
+    proto = hooks.new_tensor_proto()
     try:
         proto.ParseFromString(part)
     except DecodeError:
         raise ValueError("a part of a sparse tensor is no serialized tensor.") from None
-    return _from_proto(proto)
+    return hooks.read_tensor_proto(proto)
 
 
 def _deserialize_kernel(packed: np.ndarray, *, dtype: DType) -> Any:

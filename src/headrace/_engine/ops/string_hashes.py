@@ -16,7 +16,7 @@ from headrace._engine.core.tensor import Tensor
 from headrace._engine.ops import _hashes
 from headrace._engine.ops._sparse_rules import parts_shapes, sparse_input
 from headrace._engine.ops._strings import check_scalar, elementwise, mapped, scalar, shown
-from headrace._engine.ops.sparse_cross import _COLUMNS, _TYPES, _crossed, cross
+from headrace._engine.ops.sparse_cross import COLUMNS, TYPES, cross, crossed
 
 
 def _buckets(function: Callable[[bytes], int], x: np.ndarray, count: int) -> np.ndarray:
@@ -77,12 +77,12 @@ def cross_hash(items: Any, num_buckets: int, seed: int | None, function: Any) ->
 _EITHER = frozenset({dtypes.int64, dtypes.string})
 old_cross = define_op(
     "SparseCross",
-    f"{_COLUMNS} -> {sparse_input('output_', 'out_type')}",
+    f"{COLUMNS} -> {sparse_input('output_', 'out_type')}",
     hashed_output=bool,
     num_buckets=int,
     hash_key=int,
-    sparse_types=_TYPES,
-    dense_types=_TYPES,
+    sparse_types=TYPES,
+    dense_types=TYPES,
     out_type=_EITHER,
     internal_type=_EITHER,
 ).no_gradient()
@@ -97,15 +97,15 @@ def _old_cross_kernel(*columns: Any, out_type: Any, num_buckets: int, hash_key: 
     combine = functools.partial(
         cross_hash, num_buckets=num_buckets, seed=hash_key, function=_hashes.farmhash()
     )
-    return _crossed(*columns, combine)  # type: ignore[call-arg]
+    return crossed(*columns, combine)  # type: ignore[call-arg]
 
 
 salted_cross = define_op(
     "SparseCrossHashed",
-    f"{_COLUMNS}, num_buckets: int64, strong_hash: bool, salt: int64 "
+    f"{COLUMNS}, num_buckets: int64, strong_hash: bool, salt: int64 "
     f"-> {sparse_input('output_', 'int64')}",
-    sparse_types=_TYPES,
-    dense_types=_TYPES,
+    sparse_types=TYPES,
+    dense_types=TYPES,
 ).no_gradient()
 salted_cross.shape(lambda *inputs: parts_shapes(2))
 
@@ -120,4 +120,4 @@ def _salted_cross_kernel(
     buckets = scalar(count, "num_buckets")
 
     combine = functools.partial(cross_hash, num_buckets=buckets, seed=None, function=function)
-    return _crossed(indices, values, shapes, dense, combine)
+    return crossed(indices, values, shapes, dense, combine)

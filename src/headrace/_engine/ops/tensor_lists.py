@@ -32,7 +32,7 @@ def shape_vector(shape: TensorShape) -> np.ndarray:
     return np.array(-1 if sizes is None else [-1 if s is None else s for s in sizes], np.int32)
 
 
-def _as_shape(vector: np.ndarray) -> TensorShape:
+def shape_from_vector(vector: np.ndarray) -> TensorShape:
     if vector.ndim == 0 and vector == -1:
         return UNKNOWN
     if vector.ndim != 1:
@@ -74,13 +74,13 @@ def _full_shape(shape: TensorShape, known: Iterable[Any]) -> list[int]:
 def _read(values: TensorList, index: int, element_shape: np.ndarray) -> np.ndarray:
     item = values[index]
     if item is None:
-        shape = values.element_shape.merge_with(_as_shape(element_shape))
+        shape = values.element_shape.merge_with(shape_from_vector(element_shape))
         return zeros_array(_full_shape(shape, values), values.dtype)
     return item
 
 
 def _stacked(values: TensorList, items: list[Any], element_shape: np.ndarray) -> np.ndarray:
-    sizes = _full_shape(values.element_shape.merge_with(_as_shape(element_shape)), items)
+    sizes = _full_shape(values.element_shape.merge_with(shape_from_vector(element_shape)), items)
     result = zeros_array([len(items), *sizes], values.dtype)
     for index, item in enumerate(items):
         if item is not None:
@@ -130,7 +130,7 @@ empty.shape(_new_list)
 
 @empty.kernel
 def _empty_kernel(shape: np.ndarray, limit: np.ndarray, *, element_dtype: DType) -> np.ndarray:
-    return box(TensorList(element_dtype, _as_shape(shape), limit=limit.item()))
+    return box(TensorList(element_dtype, shape_from_vector(shape), limit=limit.item()))
 
 
 reserve = define_op(
@@ -144,7 +144,7 @@ reserve.shape(_new_list)
 
 @reserve.kernel
 def _reserve_kernel(shape: np.ndarray, count: np.ndarray, *, element_dtype: DType) -> np.ndarray:
-    return box(TensorList(element_dtype, _as_shape(shape)).resized(count.item()))
+    return box(TensorList(element_dtype, shape_from_vector(shape)).resized(count.item()))
 
 
 length = define_op("TensorListLength", "input_handle: variant -> length: int32").no_gradient()
@@ -278,7 +278,7 @@ def _from_tensor_shape(tensor: Tensor, shape: Tensor) -> Contents:
 
 @from_tensor.kernel
 def _from_tensor_kernel(tensor: np.ndarray, shape: np.ndarray, *, element_dtype: DType) -> Any:
-    element_shape = _as_shape(shape)
+    element_shape = shape_from_vector(shape)
     return box(TensorList.of(element_dtype, element_shape, _rows(tensor, element_shape)))
 
 
@@ -396,7 +396,7 @@ def _define_scatter(op_type: str, size: str) -> None:
         count = size[0].item() if size else -1
         if count != -1 and indices.max(initial=-1) >= count:
             raise ValueError(f"index {indices.max()} is beyond a list of {count} elements.")
-        values = TensorList(element_dtype, _as_shape(shape), max(count, 0))
+        values = TensorList(element_dtype, shape_from_vector(shape), max(count, 0))
         return _scattered(values, tensor, indices)
 
     @op.gradient
@@ -455,7 +455,9 @@ concat_v2.shape(lambda handle, shape, leading: _concat_shape(handle, value_as_sh
 def _concat_v2_kernel(
     handle: np.ndarray, shape: np.ndarray, leading: np.ndarray, *, element_dtype: DType
 ) -> Any:
-    return _concatenated(_list_in(handle, element_dtype), _as_shape(shape), leading.tolist())
+    return _concatenated(
+        _list_in(handle, element_dtype), shape_from_vector(shape), leading.tolist()
+    )
 
 
 @concat.gradient
@@ -481,7 +483,7 @@ def _split_kernel(
         raise ValueError(f"cannot split a tensor of shape {tensor.shape} into lengths {lengths}.")
     if lengths.sum() != len(tensor):
         raise ValueError(f"the lengths sum to {lengths.sum()}, but there are {len(tensor)} rows.")
-    element_shape = _as_shape(shape)
+    element_shape = shape_from_vector(shape)
     element_shape[1:].assert_is_compatible_with(tensor.shape[1:])
     parts = np.split(tensor, np.cumsum(lengths))[:-1]
     return box(TensorList.of(element_dtype, element_shape, parts))

@@ -43,10 +43,6 @@ class ObjectGraph:
         path = f"{path}/{escaped(name)}" if path else escaped(name)
         self.children[parent][name] = self._add(node, path)
 
-    def index_of(self, node: Any) -> int | None:
-        """The position of an object among the nodes, or None."""
-        return self._indices.get(self._identity(node))
-
     def _identity(self, node: Any) -> int:
         """In a SavedModel, a variable and another library's wrappers of it are one node."""
         is_variable = hasattr(type(node), "_should_act_as_resource_variable")

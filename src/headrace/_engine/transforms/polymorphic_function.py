@@ -207,7 +207,7 @@ class PolymorphicFunction(Trackable):
         first, created = self._trace(specs, may_create)
         if not created:
             return first, first
-        self._created_variables = created
+        self._created_variables = created  # The function keeps them alive.
         # Tracing again shows that the variables are made only once, and leaves out their set-up.
         second = self._trace(specs, False)[0]
         waiting = any(getattr(variable, "_initialized_by_call", False) for variable in created)

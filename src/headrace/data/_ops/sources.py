@@ -10,7 +10,7 @@ import numpy as np
 from headrace._engine.core import errors
 from headrace._engine.core.attrs import Attr
 from headrace._engine.core.state import override, state
-from headrace._engine.ops.callbacks import _as_op_error
+from headrace._engine.ops.callbacks import callback_error
 from headrace.data._ops.source import (
     NAMED,
     TYPED,
@@ -115,7 +115,7 @@ class Generated(Source):
                     items = items or self._make(self._arguments)
                     item = next(items, None)
             except Exception as error:
-                item = _as_op_error(error)
+                item = callback_error(error)
                 item.__cause__ = None if item is error else error
                 items = items or iter(())
             if item is None:

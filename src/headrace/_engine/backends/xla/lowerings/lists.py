@@ -22,7 +22,7 @@ from headrace._engine.core.dtypes import DType
 from headrace._engine.core.resources import box
 from headrace._engine.core.shape import UNKNOWN, TensorShape
 from headrace._engine.ops.optionals import OptionalValue
-from headrace._engine.ops.tensor_lists import _as_shape, shape_vector
+from headrace._engine.ops.tensor_lists import shape_from_vector, shape_vector
 
 
 def _list(handle: Value, dtype: DType | None = None) -> ListValue:
@@ -39,7 +39,7 @@ def _list(handle: Value, dtype: DType | None = None) -> ListValue:
 
 def _hint(shape: Value) -> TensorShape:
     """An element shape matters only for unset items, so it need not be known."""
-    return _as_shape(shape) if is_known(shape) and not is_blank(shape) else UNKNOWN
+    return shape_from_vector(shape) if is_known(shape) and not is_blank(shape) else UNKNOWN
 
 
 def _length(values: ListValue) -> int:
