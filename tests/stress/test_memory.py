@@ -1,5 +1,6 @@
 """Whatever a program makes and drops is freed."""
 
+import collections
 import gc
 import importlib.util
 import os
@@ -163,6 +164,8 @@ def test_a_function_does_not_keep_its_arguments_alive():
 def test_ever_changing_shapes_fill_only_bounded_caches(monkeypatch):
     for limit in ("op_sites._MAX_PLANS", "runner._MAX_PLANS", "single_op._MAX_PLANS"):
         monkeypatch.setattr(f"headrace._engine.backends.cpu.{limit}", 4)
+    # The queue that earlier tests filled would evict their plans, and not these.
+    monkeypatch.setattr("headrace._engine.backends.cpu.op_sites._oldest_first", collections.deque())
     function = tf.function(lambda x: tf.nn.softmax(x @ shared), [tf.TensorSpec([None, 8])])
 
     def call(index):
