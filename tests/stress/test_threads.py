@@ -1,6 +1,9 @@
 """Many threads that share a function, a Session, a loaded model or a variable."""
 
+import gc
 import random
+import runpy
+import time
 
 import numpy as np
 import pytest
@@ -197,3 +200,16 @@ def test_shared_state_hands_out_each_thing_once(wrap):
 
 def test_threads_are_the_first_to_use_each_part(run_program):
     run_program("first_use")
+
+
+def test_threads_convert_new_sources_while_collections_switch_between_them(tmp_path):
+    def work(index):
+        path = tmp_path / f"source{index}.py"
+        path.write_text(f"def f(x):\n    return x + {index}\n" + "y = [[[1], [2]]]\n" * 500)
+        assert int(tf.function(runpy.run_path(str(path))["f"])(tf.constant(1))) == index + 1
+
+    gc.callbacks.append(switch := lambda phase, info: time.sleep(1e-4))
+    try:
+        in_threads(work)
+    finally:
+        gc.callbacks.remove(switch)

@@ -16,7 +16,7 @@ from typing import Any
 from headrace._engine.transforms.autograph import branching, looping, syntax
 from headrace._engine.transforms.autograph.overloads import OVERLOADS
 from headrace._engine.transforms.autograph.places import UNDEFINED
-from headrace._engine.transforms.autograph.source import Source, find_source
+from headrace._engine.transforms.autograph.source import Source, find_source, parse
 from headrace._engine.transforms.autograph.statements import convert_function
 from headrace._engine.transforms.autograph.syntax import PREFIX, RUNTIME
 
@@ -111,7 +111,7 @@ def _compiled(original: CodeType, module_globals: dict[str, Any]) -> CodeType | 
         f"{PREFIX}scope", syntax.arguments(original.co_freevars), [tree]
     )
     if source.class_name:
-        outer = syntax.replaced(ast.parse(f"class {source.class_name}: pass").body[0], body=[outer])
+        outer = syntax.replaced(parse(f"class {source.class_name}: pass").body[0], body=[outer])
     module = ast.fix_missing_locations(ast.Module([outer], []))
     flags = original.co_flags & __future__.annotations.compiler_flag
     with warnings.catch_warnings(action="ignore"):

@@ -10,7 +10,10 @@ import warnings
 from types import CodeType
 from typing import Any, NamedTuple
 
+from headrace._engine.core.locks import new_lock
+
 _RETURN = opcode.opmap["RETURN_VALUE"]
+_parsing = new_lock()
 
 
 class Source(NamedTuple):
@@ -20,11 +23,16 @@ class Source(NamedTuple):
     class_name: str | None
 
 
+def parse(text: str) -> ast.Module:
+    """`ast.parse`, which some Pythons fail with a SystemError if two threads are in it at once."""
+    with _parsing, warnings.catch_warnings(action="ignore"):  # Importing the file has shown them.
+        return ast.parse(text)
+
+
 @functools.lru_cache(maxsize=32)
 def _parsed(text: str) -> ast.Module | None:
     try:
-        with warnings.catch_warnings(action="ignore"):  # Importing the file has shown them.
-            return ast.parse(text)
+        return parse(text)
     except (SyntaxError, ValueError):
         return None
 
