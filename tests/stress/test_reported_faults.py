@@ -187,3 +187,11 @@ def test_draws_differ_across_control_flow(draw):
     finally:
         tf.random.set_seed(None)
     assert len(set(rows)) == 9
+
+
+@pytest.mark.parametrize("batch", [(), (2,)])
+def test_a_complex_product_keeps_both_parts_of_an_infinity(batch):
+    a = np.broadcast_to([[6 - 1j, 2 + 1j]], (*batch, 1, 2))
+    b = np.broadcast_to([[complex(np.inf, -1)], [3j]], (*batch, 2, 1))
+    product = tf.matmul(a, b).numpy()
+    assert (product.real == np.inf).all() and (product.imag == -np.inf).all()

@@ -68,12 +68,20 @@ def _mat_mul_shape(a: Tensor, b: Tensor, *, transpose_a: bool, transpose_b: bool
     return TensorShape(_product_sizes(a, b, transpose_a, transpose_b))
 
 
+def _product(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    result = x @ y
+    # BLAS ends by multiplying by 1 + 0j, which turns the other part of an infinity into NaN.
+    if result.dtype.kind == "c" and np.isnan(result).any():
+        return np.einsum("...ij,...jk->...ik", x, y)
+    return result
+
+
 @mat_mul.kernel
 @sparse_mat_mul.kernel
 def _mat_mul_kernel(a: np.ndarray, b: np.ndarray, *, transpose_a: bool, transpose_b: bool) -> Any:
     if a.ndim != 2 or b.ndim != 2:
         raise ValueError("both inputs must be matrices.")
-    return widened(a.T if transpose_a else a) @ widened(b.T if transpose_b else b)
+    return _product(widened(a.T if transpose_a else a), widened(b.T if transpose_b else b))
 
 
 @mat_mul.gradient
@@ -139,8 +147,8 @@ def _batch_kernel(x: np.ndarray, y: np.ndarray, *, adj_x: bool, adj_y: bool) -> 
     x, y = widened(adjoint_array(x) if adj_x else x), widened(adjoint_array(y) if adj_y else y)
     if y.ndim == 2:  # One large product is faster than many small ones.
         rows = x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
-        return (rows @ y).reshape(*x.shape[:-1], y.shape[-1])
-    return x @ y
+        return _product(rows, y).reshape(*x.shape[:-1], y.shape[-1])
+    return _product(x, y)
 
 
 @batch_mat_mul_v1.kernel
