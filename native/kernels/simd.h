@@ -36,6 +36,20 @@ HEADRACE_INLINE Vec<T> splat(T value) {
   return value - Vec<T>{};  // Adding zero instead would lose the sign of -0.0.
 }
 
+// Makes the compiler compute a value here: it can neither fuse it into the next operation, nor turn
+// its move into a call or a trip through the stack.
+template <class V>
+HEADRACE_INLINE V in_register(V value) {
+#if defined(__x86_64__)
+  asm("" : "+v"(value));
+#elif defined(__aarch64__)
+  asm("" : "+w"(value));
+#else
+  asm("" : "+m"(value));
+#endif
+  return value;
+}
+
 // Loads and stores need no alignment.
 template <class T>
 HEADRACE_INLINE Vec<T> load(const T* from) {

@@ -74,7 +74,7 @@ HEADRACE_INLINE auto joined(V low, V high, std::integer_sequence<int, Lane...>) 
 }
 
 // Four adjacent floats from each of several places that lie `stride` apart.
-template <int Lanes = kWidth>
+template <int Lanes>
 HEADRACE_INLINE Vec<float, Lanes> load_fours(const float* from, int64_t stride) {
   if constexpr (Lanes == 4) {
     Vec<float, 4> four;
@@ -88,27 +88,29 @@ HEADRACE_INLINE Vec<float, Lanes> load_fours(const float* from, int64_t stride) 
 }
 
 // Within each four lanes, picks lanes A to D of eight: four of `a`, then four of `b`.
-template <int A, int B, int C, int D, int... Lane>
-HEADRACE_INLINE Floats pick(Floats a, Floats b, std::integer_sequence<int, Lane...>) {
-  constexpr int picks[] = {A, B, C, D};
-#define HEADRACE_PICKED (picks[Lane % 4] / 4 * kWidth + Lane / 4 * 4 + picks[Lane % 4] % 4)
+template <int A, int B, int C, int D, class V, int... Lane>
+HEADRACE_INLINE V pick(V a, V b, std::integer_sequence<int, Lane...>) {
+  constexpr int picks[] = {A, B, C, D}, width = sizeof...(Lane);
+#define HEADRACE_PICKED (picks[Lane % 4] / 4 * width + Lane / 4 * 4 + picks[Lane % 4] % 4)
 #if __has_builtin(__builtin_shufflevector)
   return __builtin_shufflevector(a, b, HEADRACE_PICKED...);
 #else
-  return __builtin_shuffle(a, b, Ints{HEADRACE_PICKED...});
+  return __builtin_shuffle(a, b, Vec<int32_t, width>{HEADRACE_PICKED...});
 #endif
 #undef HEADRACE_PICKED
 }
 
 // x[i][lane] = from[i + lane * stride].
-HEADRACE_INLINE void load_transposed(const float* from, int64_t stride, Floats (&x)[4]) {
-  constexpr std::make_integer_sequence<int, kWidth> lanes;
+template <class V>
+HEADRACE_INLINE void load_transposed(const float* from, int64_t stride, V (&x)[4]) {
+  constexpr int width = sizeof(V) / sizeof(float);
+  constexpr std::make_integer_sequence<int, width> lanes;
   HEADRACE_UNROLL
-  for (int i = 0; i < 4; ++i) x[i] = load_fours(from + i * stride, 4 * stride);
-  const Floats low01 = pick<0, 4, 1, 5>(x[0], x[1], lanes);
-  const Floats low23 = pick<0, 4, 1, 5>(x[2], x[3], lanes);
-  const Floats high01 = pick<2, 6, 3, 7>(x[0], x[1], lanes);
-  const Floats high23 = pick<2, 6, 3, 7>(x[2], x[3], lanes);
+  for (int i = 0; i < 4; ++i) x[i] = load_fours<width>(from + i * stride, 4 * stride);
+  const V low01 = pick<0, 4, 1, 5>(x[0], x[1], lanes);
+  const V low23 = pick<0, 4, 1, 5>(x[2], x[3], lanes);
+  const V high01 = pick<2, 6, 3, 7>(x[0], x[1], lanes);
+  const V high23 = pick<2, 6, 3, 7>(x[2], x[3], lanes);
   x[0] = pick<0, 1, 4, 5>(low01, low23, lanes), x[1] = pick<2, 3, 6, 7>(low01, low23, lanes);
   x[2] = pick<0, 1, 4, 5>(high01, high23, lanes), x[3] = pick<2, 3, 6, 7>(high01, high23, lanes);
 }

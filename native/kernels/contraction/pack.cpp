@@ -8,29 +8,11 @@ namespace {
 // share a cache set, which holds eight.
 constexpr int64_t kRun = 4;
 
-using Four = Vec<float, 4>;
-
-#if defined(__clang__)
-#define HEADRACE_PICK(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
-#else
-typedef int32_t FourInts __attribute__((vector_size(16)));
-#define HEADRACE_PICK(a, b, ...) __builtin_shuffle(a, b, FourInts{__VA_ARGS__})
-#endif
-
 HEADRACE_INLINE void transpose_four(const float* from, int64_t stride, float* to) {
-  Four x[4];
+  Vec<float, 4> x[4];
+  load_transposed(from, stride, x);
   HEADRACE_UNROLL
-  for (int i = 0; i < 4; ++i) __builtin_memcpy(&x[i], from + i * stride, sizeof(Four));
-  const Four low01 = HEADRACE_PICK(x[0], x[1], 0, 4, 1, 5);
-  const Four low23 = HEADRACE_PICK(x[2], x[3], 0, 4, 1, 5);
-  const Four high01 = HEADRACE_PICK(x[0], x[1], 2, 6, 3, 7);
-  const Four high23 = HEADRACE_PICK(x[2], x[3], 2, 6, 3, 7);
-  x[0] = HEADRACE_PICK(low01, low23, 0, 1, 4, 5);
-  x[1] = HEADRACE_PICK(low01, low23, 2, 3, 6, 7);
-  x[2] = HEADRACE_PICK(high01, high23, 0, 1, 4, 5);
-  x[3] = HEADRACE_PICK(high01, high23, 2, 3, 6, 7);
-  HEADRACE_UNROLL
-  for (int i = 0; i < 4; ++i) __builtin_memcpy(to + i * kPanel, &x[i], sizeof(Four));
+  for (int i = 0; i < 4; ++i) __builtin_memcpy(to + i * kPanel, &x[i], sizeof x[i]);
 }
 
 bool adjacent(const int64_t* offsets, int count) {

@@ -32,12 +32,7 @@ struct Side {
   }
 };
 
-// These two keep the compiler from turning vector moves into calls or trips through the stack.
-HEADRACE_INLINE Floats in_register(Floats x) {
-  asm("" : "+v"(x));
-  return x;
-}
-
+// Like `in_register`, for an address.
 HEADRACE_INLINE const float* opaque(const float* pointer) {
   asm("" : "+r"(pointer));
   return pointer;

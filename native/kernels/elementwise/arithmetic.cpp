@@ -10,26 +10,14 @@ namespace {
 template <class T>
 using IntegerLike = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
 
-// The product is rounded before the sum, as it is when the two ops run apart.
-template <class V>
-HEADRACE_INLINE V rounded(V value) {
-#if defined(__x86_64__)
-  asm("" : "+v"(value));
-#elif defined(__aarch64__)
-  asm("" : "+w"(value));
-#else
-  asm("" : "+m"(value));
-#endif
-  return value;
-}
-
 HEADRACE_OPERATION(Copy, a);
 HEADRACE_OPERATION(Add, a + b);
 HEADRACE_OPERATION(Subtract, a - b);
 HEADRACE_OPERATION(Multiply, a* b);
-HEADRACE_OPERATION(MultiplyAdd, rounded(a* b) + c);
-HEADRACE_OPERATION(MultiplySubtract, rounded(a* b) - c);
-HEADRACE_OPERATION(MultiplySubtractFrom, c - rounded(a * b));
+// The product is rounded before the sum, as it is when the two ops run apart.
+HEADRACE_OPERATION(MultiplyAdd, in_register(a* b) + c);
+HEADRACE_OPERATION(MultiplySubtract, in_register(a* b) - c);
+HEADRACE_OPERATION(MultiplySubtractFrom, c - in_register(a * b));
 HEADRACE_OPERATION(MultiplyMultiply, a * b * c);
 HEADRACE_OPERATION(AddAdd, a + b + c);
 HEADRACE_OPERATION(AddMultiply, (a + b) * c);

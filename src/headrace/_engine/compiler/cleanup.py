@@ -29,6 +29,7 @@ from headrace._engine.transforms.control import STAND_IN
 IFS = frozenset({"If", "StatelessIf"})
 CASES = frozenset({"Case", "StatelessCase"})
 LOOPS = frozenset({"While", "StatelessWhile"})
+CONTROL_FLOW = IFS | CASES | LOOPS
 _IDENTITIES = frozenset(
     {"Identity", "IdentityN", "Snapshot", "StopGradient", "PreventGradient"}
     | {"PlaceholderWithDefault"}  # One that is fed is an input, not a node.

@@ -7,14 +7,12 @@ import gc
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from headrace._engine.compiler.cleanup import CASES, IFS, LOOPS, clean_up, own_facts
+from headrace._engine.compiler.cleanup import CONTROL_FLOW, clean_up, own_facts
 from headrace._engine.compiler.clustering import fuse_elementwise
 from headrace._engine.compiler.contractions import fuse_contractions
 from headrace._engine.core.function import Function
 from headrace._engine.core.shape import TensorShape
 from headrace._engine.transforms.legacy import modernized
-
-_CONTROL_FLOW = IFS | CASES | LOOPS
 
 
 class Optimized(Function):
@@ -66,7 +64,7 @@ def specialize(function: Function, input_shapes: Sequence[Any]) -> Function:
 def _fused(clean: Function) -> Optimized:
     function = fuse_elementwise(fuse_contractions(clean))
     for node in function.nodes:
-        if node.type in _CONTROL_FLOW:
+        if node.type in CONTROL_FLOW:
             node.attrs = {name: _with_fused_bodies(value) for name, value in node.attrs.items()}
     return Optimized(function, clean)
 

@@ -39,12 +39,19 @@ def node_step(node: Operation, constants: dict[int, np.ndarray]) -> Step:
         raise explain_failure(error, node.definition, (), node.attrs, node.origin) from None
 
 
+def outer_loops(function: Function) -> Iterator[Operation]:
+    """The While nodes of a function and of its branches."""
+    for node in function.nodes:
+        if node.type in LOOPS:
+            yield node
+        elif node.type in _BRANCHES:
+            for branch in node.functions():
+                yield from outer_loops(branch)
+
+
 def has_loop(function: Function) -> bool:
     """Whether a function or one of its branches has a While node."""
-    return any(
-        node.type in LOOPS or (node.type in _BRANCHES and any(map(has_loop, node.functions())))
-        for node in function.nodes
-    )
+    return next(outer_loops(function), None) is not None
 
 
 def note_update(node: Operation, updating: set[int]) -> None:

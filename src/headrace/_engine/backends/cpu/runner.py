@@ -8,15 +8,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from headrace import _native
-from headrace._engine.backends.cpu.interpreter import Interpreter
+from headrace._engine.backends.cpu.interpreter import Interpreter, outer_loops
 from headrace._engine.backends.cpu.lowering import find_lowering
-from headrace._engine.compiler.cleanup import CASES, IFS, LOOPS
 from headrace._engine.compiler.pipeline import optimize, specialize
 from headrace._engine.core.function import Function
 from headrace._engine.core.graph import Operation
 from headrace._engine.core.hooks import Runner
 
-_CONTROL_FLOW = IFS | CASES | LOOPS
 _MAX_PLANS = 64
 _MAX_COUNTED_SHAPES = 1024
 _MAX_SPLITS = 4  # How many data-dependent sizes in a row get plans for what follows them.
@@ -36,13 +34,7 @@ def _needs_python(node: Operation) -> bool:
 
 def _may_loop_natively(function: Function) -> bool:
     """Whether there is a loop that a plan would speed up. One in Python plans its own body."""
-    return any(
-        not _needs_python(node)
-        if node.type in LOOPS
-        else any(map(_may_loop_natively, node.functions()))
-        for node in function.nodes
-        if node.type in _CONTROL_FLOW
-    )
+    return not all(map(_needs_python, outer_loops(function)))
 
 
 class _Runner:

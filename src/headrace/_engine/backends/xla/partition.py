@@ -11,7 +11,7 @@ from headrace._engine.backends.cpu.interpreter import Interpreter, Step
 from headrace._engine.backends.xla.devices import jax_device
 from headrace._engine.backends.xla.programs import Compiled, prepared
 from headrace._engine.backends.xla.translator import NO_RULE, NotCompilable, rule_for
-from headrace._engine.compiler.cleanup import CASES, IFS, LOOPS
+from headrace._engine.compiler.cleanup import CONTROL_FLOW, IFS, LOOPS
 from headrace._engine.core import dtypes
 from headrace._engine.core.devices import is_accelerator
 from headrace._engine.core.function import Function
@@ -28,7 +28,6 @@ if TYPE_CHECKING:
 # A place is the name of a device that XLA compiles for, or one of these:
 _HOST = "host"  # The CPU back end.
 _ALONE = "alone"  # A node that Python runs, and that hands device arrays on as they are.
-_CONTROL_FLOW = IFS | CASES | LOOPS
 _Group = tuple[str, list[Operation]]
 
 
@@ -73,7 +72,7 @@ def _computes_text(node: Operation) -> bool:
 
 
 def _inner_nodes(node: Operation) -> list[Operation]:
-    functions = node.functions() if node.type in _CONTROL_FLOW else ()
+    functions = node.functions() if node.type in CONTROL_FLOW else ()
     return [inner for each in functions for inner in each.nodes if inner.type != "Const"]
 
 
@@ -105,7 +104,7 @@ class _Partition:
             is_exempt = node.type in ("Const", "VarHandleOp") or node.definition.takes_device_arrays
             if not is_exempt and rule_for(node) is None and self._insists(node):
                 found.append(node)
-            for inner in node.functions() if node.type in _CONTROL_FLOW else ():
+            for inner in node.functions() if node.type in CONTROL_FLOW else ():
                 found += self.misplaced(inner)
         return found
 
@@ -120,7 +119,7 @@ class _Partition:
             return _ALONE
         # A text that came from the host would be a constant, with a program for each of its values.
         wanted, has_text = self._wanted(node), not is_inner and _computes_text(node)
-        if node.type in _CONTROL_FLOW:
+        if node.type in CONTROL_FLOW:
             inner = self._within(node)
             places = {wanted, *[inner._place(each, True) for each in _inner_nodes(node)]}
             if len(places) > 1 or (wanted != _HOST and has_text):
@@ -181,7 +180,7 @@ class _Partition:
 
     def _alone(self, node: Operation) -> Runner:
         attrs, inner = node.attrs, self._within(node)
-        if node.type not in _CONTROL_FLOW:
+        if node.type not in CONTROL_FLOW:
             return device_kernel(node.definition, attrs, node.origin)
         if node.type in LOOPS:
             test, step = inner.runner(attrs["cond"]), inner.runner(attrs["body"])
@@ -206,7 +205,7 @@ class _Partition:
 def _fallback(node: Operation) -> str:
     """Python steps through control flow, unless it works on lists, which only the host passes."""
     has_lists = any(inner.type.startswith("TensorList") for inner in _inner_nodes(node))
-    return _ALONE if node.type in _CONTROL_FLOW and not has_lists else _HOST
+    return _ALONE if node.type in CONTROL_FLOW and not has_lists else _HOST
 
 
 class _Attempt:
